@@ -1,0 +1,1 @@
+"""Back ends of the launcher plugins. Never imports torch in the launching process."""

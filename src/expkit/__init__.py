@@ -1,0 +1,1 @@
+"""Declarative experiments on Hydra and Lightning."""

@@ -1,0 +1,1 @@
+"""From stored bytes to batches: index, order, decoding and loading."""

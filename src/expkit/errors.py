@@ -1,0 +1,25 @@
+"""The errors that users see as a message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ExpkitError(Exception):
+    """A failure whose message says what is wrong, where, and what to do."""
+
+    exit_code = 1
+
+
+class InputError(ExpkitError):
+    """The config or the data is wrong."""
+
+    exit_code = 2
+
+
+def suggest(word: str, options: Iterable[str]) -> str:
+    """A sentence that offers the nearest option, or lists the options if none is near."""
+    options = sorted(options)
+    if near := difflib.get_close_matches(word.lower(), options, n=1):
+        return f"Did you mean {near[0]}?"
+    more = ", ..." if len(options) > 20 else "."
+    return f"Choose from {', '.join(options[:20])}{more}"

@@ -1,0 +1,1 @@
+"""From a URL and a range to bytes. Never imports torch."""

@@ -1,0 +1,22 @@
+import os
+import runpy
+from pathlib import Path
+
+import pytest
+
+GUARD = Path(__file__).parent / "guard"
+
+# Google's libraries ask a metadata server about the machine unless these are set before import.
+os.environ.update(
+    NO_GCE_CHECK="true",
+    GCSFS_NO_TELEMETRY="1",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+    HF_HUB_OFFLINE="1",
+    PYTHONPATH=os.pathsep.join([str(GUARD), str(GUARD.parent)]),
+)
+runpy.run_path(str(GUARD / "sitecustomize.py"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
