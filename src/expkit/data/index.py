@@ -1,0 +1,135 @@
+"""The address and label of every sample of one split."""
+
+import json
+import os
+import shutil
+import uuid
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from expkit.errors import InputError
+from expkit.storage.objects import Listing, Span
+from expkit.strings import Strings
+
+FORMAT = 1
+HEADER = "index.json"
+UNLABELLED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Arrays only. An opened index is memory-mapped, so a host's processes share its pages."""
+
+    keys: Strings
+    objects: Listing
+    object_ids: np.ndarray  # int32, per sample like the next three
+    offsets: np.ndarray  # int64
+    lengths: np.ndarray  # int64
+    labels: np.ndarray  # int32: a place in `classes`, or UNLABELLED
+    classes: list[str]
+    packed: bool  # objects are shards, and samples are ordered by shard and offset
+
+    @classmethod
+    def of_files(cls, files: Listing, labels: np.ndarray, classes: list[str]) -> "Index":
+        """Each file is one sample, and its name is the key."""
+        ids = np.arange(len(files), dtype=np.int32)
+        zeros = np.broadcast_to(np.int64(0), len(files))
+        return cls(files.names, files, ids, zeros, files.sizes, labels, classes, packed=False)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def span(self, i: int) -> Span:
+        start = int(self.offsets[i])
+        return Span(self.objects[self.object_ids[i]], start, start + int(self.lengths[i]))
+
+    def describe(self, i: int) -> str:
+        if self.packed:
+            return f"{self.keys[i]} in {self.objects.names[self.object_ids[i]]}"
+        return self.keys[i]
+
+    def take(self, ids: np.ndarray) -> "Index":
+        """The samples `ids`, in that order; ascending ids keep a packed index in shard order."""
+        ids = np.asarray(ids, np.int64)
+        if not self.packed:
+            return Index.of_files(take_entries(self.objects, ids), self.labels[ids], self.classes)
+        return replace(
+            self,
+            keys=self.keys.take(ids),
+            object_ids=self.object_ids[ids],
+            offsets=self.offsets[ids],
+            lengths=self.lengths[ids],
+            labels=self.labels[ids],
+        )
+
+    def save(self, folder: Path | str) -> None:
+        """Creates `folder`, whole or not at all. It must be absent or empty."""
+        folder = Path(folder)
+        arrays = {
+            "names": self.objects.names.text,
+            "name_bounds": self.objects.names.bounds,
+            "sizes": self.objects.sizes,
+            "versions": self.objects.versions,
+            "labels": self.labels,
+        }
+        if self.packed:  # for files, these follow from the others
+            arrays |= {
+                "keys": self.keys.text,
+                "key_bounds": self.keys.bounds,
+                "object_ids": self.object_ids,
+                "offsets": self.offsets,
+                "lengths": self.lengths,
+            }
+        header = {"format": FORMAT, "packed": self.packed, "classes": self.classes}
+        draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
+        draft.mkdir(parents=True)
+        try:
+            for name, values in arrays.items():
+                np.save(draft / f"{name}.npy", values, allow_pickle=False)
+            (draft / HEADER).write_text(json.dumps(header))
+            os.rename(draft, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    @classmethod
+    def open(cls, folder: Path | str) -> "Index":
+        try:
+            return cls._open(Path(folder))
+        except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"The index in {folder} is missing or damaged ({error}). "
+                "Delete that folder and start again, to rebuild it."
+            ) from error
+
+    @classmethod
+    def _open(cls, folder: Path) -> "Index":
+        def load(name: str) -> np.ndarray:
+            # A plain view of the map: np.memmap's own indexing is several times slower.
+            return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
+
+        header = json.loads((folder / HEADER).read_bytes())
+        if header["format"] > FORMAT:
+            raise InputError(
+                f"The index in {folder} has format {header['format']}, and this expkit reads "
+                f"format {FORMAT}. Upgrade expkit."
+            )
+        names = Strings(load("names"), load("name_bounds"))
+        objects = Listing(names, load("sizes"), load("versions"))
+        if not header["packed"]:
+            return cls.of_files(objects, load("labels"), header["classes"])
+        return cls(
+            Strings(load("keys"), load("key_bounds")),
+            objects,
+            load("object_ids"),
+            load("offsets"),
+            load("lengths"),
+            load("labels"),
+            header["classes"],
+            packed=True,
+        )
+
+
+def take_entries(listing: Listing, ids: np.ndarray) -> Listing:
+    return Listing(listing.names.take(ids), listing.sizes[ids], listing.versions[ids])
