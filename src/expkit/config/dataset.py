@@ -1,0 +1,33 @@
+"""The `dataset` group: which samples."""
+
+from dataclasses import dataclass
+
+from expkit.config.fields import setting
+
+
+@dataclass
+class DatasetConfig:
+    name: str = setting("image_folder", "The data set's name in records and reports.")
+    kind: str = setting("images", "What the samples are; must suit the task.")
+    maker: str | None = setting(
+        None, "For a built-in set: the function that writes it on first use."
+    )
+    path: str | None = setting(
+        None, "The data set's folder: relative to the storage's base, absolute, or an fsspec URL."
+    )
+    train: str = setting(
+        "train", "Inside `path`: a folder of class folders, a list file, or a tar of folders."
+    )
+    val: str | None = setting("val", "Like `train`. Where it is absent, samples are held out.")
+    test: str | None = setting(None, "Like `train`. Used only to evaluate.")
+    train_shards: str = setting("shards/train-*.tar", "Inside `path`: a glob or brace pattern.")
+    val_shards: str | None = setting("shards/val-*.tar", "Like `train_shards`.")
+    test_shards: str | None = setting(None, "Like `train_shards`.")
+    val_fraction: float = setting(
+        0.1, "The share held out where there is no validation split.", least=0, most=0.9
+    )
+    group_by: str | None = setting(
+        None, "A regular expression; keys with the same match stay on one side of a hold-out."
+    )
+    image_size: int = setting(224, "The side of the square that the model sees.", least=1)
+    num_classes: int | None = setting(None, "Found from the data unless given.", least=1)
