@@ -16,6 +16,10 @@ class InputError(ExpkitError):
     exit_code = 2
 
 
+class BadSample(Exception):
+    """A sample's bytes are unusable. The message is the cause; the loader adds the name."""
+
+
 def suggest(word: str, options: Iterable[str]) -> str:
     """A sentence that offers the nearest option, or lists the options if none is near."""
     options = sorted(options)

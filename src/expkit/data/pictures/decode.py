@@ -6,6 +6,8 @@ import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
+from expkit.errors import BadSample
+
 MAX_PIXELS = 80_000_000  # 240 MB decoded, in each loader worker at once
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 
@@ -21,10 +23,6 @@ _TURNS = {
 }
 # libjpeg's warnings that mean lost pixels. Pillow would fill those in and say nothing.
 _LOSSES = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
-
-
-class BadSample(Exception):
-    """The bytes are not a usable picture; the message is the cause."""
 
 
 def decode(data: bytes | memoryview, *, min_side: int = 0, min_pixels: int = 0) -> np.ndarray:
