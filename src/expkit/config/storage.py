@@ -1,6 +1,7 @@
 """The `storage` group: where the samples are."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from expkit.config.fields import AUTO, setting
 
@@ -18,6 +19,9 @@ class StorageConfig:
     anonymous: bool = setting(False, "Send no credentials.")
     emulate: bool = setting(False, "Serve the local data set through the embedded GCS emulator.")
     latency_ms: float = setting(0.0, "The emulator's delay before each reply.", least=0)
+    stream_mb_s: float = setting(
+        0.0, "The emulator's speed for each reply, in MB/s; 0 is unlimited.", least=0
+    )
     cache_dir: str | None = setting(
         None, "The host's cache of indexes and fetched bytes. Default: ~/.cache/expkit."
     )
@@ -26,4 +30,21 @@ class StorageConfig:
         "The cap on fetched bytes; 0 keeps only what is about to be used.",
         words=[AUTO],
         least=0,
+    )
+    retry_s: float = setting(
+        120.0, "How long a failing request is retried; 0 turns retries off.", least=0
+    )
+    stall_s: float = setting(10.0, "A connection silent for this long has failed.", least=0.01)
+    direct_io: bool = setting(
+        False, "Read files with O_DIRECT, past the page cache; `cache_gb=auto` is then 0."
+    )
+    gcsfuse_binary: str = setting("gcsfuse", "The gcsfuse program: a path, or a name on PATH.")
+    gcsfuse_mount: str | None = setting(
+        None, "A folder where the base is already mounted; expkit then mounts nothing."
+    )
+    gcsfuse_soak: bool = setting(
+        False, "Use the mount settings and direct reads of gcsfuse's own soak test."
+    )
+    gcsfuse_config: dict[str, Any] = setting(
+        {}, "Keys of gcsfuse's config file, laid over expkit's."
     )

@@ -1,0 +1,52 @@
+"""A local folder seen as a bucket would show it. The emulator uses this too, so no numpy."""
+
+import os
+import stat
+import uuid
+
+PARTIAL = ".expkit-part"
+
+
+def partial_name(path: str) -> str:
+    """A hidden neighbour of `path`, to be written and then renamed."""
+    return f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}{PARTIAL}"
+
+
+def children(folder: str) -> list[str]:
+    """Sorted names, a sub-folder's with a slash, less the links that lead back up."""
+    names = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink() and os.path.isdir(entry):
+                    if not _leads_back(entry.path):
+                        names.append(entry.name + "/")
+                elif entry.is_dir(follow_symlinks=False):
+                    names.append(entry.name + "/")
+                elif not entry.name.endswith(PARTIAL):
+                    names.append(entry.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(names)
+
+
+def file_stat(path: str) -> os.stat_result | None:
+    """None for anything but a file, or a link to one."""
+    try:
+        status = os.stat(path)
+    except PermissionError:
+        raise
+    except OSError:
+        if os.path.lexists(path) and not os.path.islink(path):
+            raise
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _leads_back(link: str) -> bool:
+    target, path = os.stat(link), link
+    while (parent := os.path.dirname(path)) != path:
+        if os.path.samestat(target, os.stat(parent)):
+            return True
+        path = parent
+    return False
