@@ -20,10 +20,10 @@ class BadSample(Exception):
     """A sample's bytes are unusable. The message is the cause; the loader adds the name."""
 
 
-def suggest(word: str, options: Iterable[str]) -> str:
+def suggest(word: str, options: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest option, or lists the options if none is near."""
     options = sorted(options)
     if near := difflib.get_close_matches(word.lower(), options, n=1):
-        return f"Did you mean {near[0]}?"
+        return f"Did you mean {prefix}{near[0]}?"
     more = ", ..." if len(options) > 20 else "."
     return f"Choose from {', '.join(options[:20])}{more}"

@@ -1,0 +1,71 @@
+"""What a machine offers to a job, found without torch."""
+
+import ctypes
+import functools
+import importlib.metadata
+import json
+import platform
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from expkit import resources
+
+_DRIVER = "libcuda.so.1"
+_COMPUTE_CAPABILITY_MAJOR = 75
+
+
+class Gpu(NamedTuple):
+    name: str
+    generation: int  # the compute capability's first digit
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    cpu_bf16: bool = False
+    gpus: tuple[Gpu, ...] = ()
+    cpu: str = "CPU"
+
+    def describe(self, accelerator: str, devices: int) -> str:
+        cpu = f"{self.cores} cores of {self.cpu}"
+        return f"{devices} x {self.gpus[0].name}, {cpu}" if accelerator == "cuda" else cpu
+
+
+@functools.cache
+def this_machine() -> Machine:
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpu = named[1] if named else platform.machine()
+    return Machine(resources.usable_cores(), resources.cpu_has_bf16(), _gpus(), cpu)
+
+
+def _gpus() -> tuple[Gpu, ...]:
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return ()
+    if importlib.metadata.version("torch").endswith("+cpu"):
+        return ()
+    # In another process, since one that has started the driver can no longer fork safely.
+    listed = subprocess.run([sys.executable, "-m", __name__], capture_output=True, check=True)
+    return tuple(Gpu(*gpu) for gpu in json.loads(listed.stdout))
+
+
+def _ask_driver() -> list[Gpu]:
+    driver, count, gpus = ctypes.CDLL(_DRIVER), ctypes.c_int(), []
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    for ordinal in range(count.value):
+        device, major, name = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(256)
+        driver.cuDeviceGet(ctypes.byref(device), ordinal)
+        driver.cuDeviceGetName(name, len(name), device)
+        driver.cuDeviceGetAttribute(ctypes.byref(major), _COMPUTE_CAPABILITY_MAJOR, device)
+        gpus.append(Gpu(name.value.decode(), major.value))
+    return gpus
+
+
+if __name__ == "__main__":
+    print(json.dumps(_ask_driver()))

@@ -1,0 +1,187 @@
+"""Replaces each `auto` that depends on the machine, and checks the groups against each other."""
+
+import copy
+import importlib.util
+import re
+from dataclasses import replace
+
+from expkit.config.execution import PRECISIONS, SHORT_PRECISIONS, SINGLE
+from expkit.config.expectations import bounds_of
+from expkit.config.fields import AUTO
+from expkit.config.machine import Machine
+from expkit.config.schema import Config
+from expkit.errors import InputError
+
+MOST_WORKERS = 16  # more rarely helps one GPU, and each holds batches in shared memory
+
+
+def settle(request: Config, machine: Machine) -> Config:
+    """The config that `machine` would run. Raises InputError for one that cannot work."""
+    config = copy.deepcopy(request)
+    _check_groups(config)
+    _check_lengths(config)
+    _settle_devices(config, machine)
+    _settle_precision(config, machine)
+    _settle_batch(config)
+    _settle_cores(config, machine)
+    _settle_monitor(config)
+    return config
+
+
+def world_size(config: Config) -> int:
+    return int(config.hardware.devices) * config.hardware.nodes
+
+
+def micro_batch(config: Config) -> int:
+    return config.data.batch_size // world_size(config) // config.trainer.accumulate_grad_batches
+
+
+def max_seconds(max_time: str) -> int:
+    if not re.fullmatch(r"\d+(:\d+){3}", max_time):
+        raise InputError(f"trainer.max_time={max_time} is not DD:HH:MM:SS, such as 00:12:00:00.")
+    days, hours, minutes, seconds = map(int, max_time.split(":"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _check_groups(config: Config) -> None:
+    task, model, dataset = config.task, config.model, config.dataset
+    if not task._target_:
+        raise InputError(f"task={task.name} names no class; set task._target_.")
+    for group, name, kind in (
+        ("model", model.name, model.kind),
+        ("dataset", dataset.name, dataset.kind),
+    ):
+        if kind != task.kind:
+            raise InputError(
+                f"{group}={name} is for {kind}, but task={task.name} needs {task.kind}; "
+                f"choose another {group} or task."
+            )
+    if model.name is None and model._target_.startswith("expkit."):
+        raise InputError("This model option needs a name, as in model.name=resnet34.")
+    if dataset.maker and dataset.path != dataset.name:
+        raise InputError(
+            f"dataset={dataset.name} is built in and takes no dataset.path. "
+            "For your own pictures, add dataset=image_folder."
+        )
+    if model.freeze and not (model.pretrained or model.init_from):
+        raise InputError(
+            "model.freeze=true would freeze random weights; "
+            "add model.pretrained=true or model.init_from."
+        )
+    if isinstance(model.std, list) and not all(model.std):
+        raise InputError(f"model.std={model.std} would divide by zero.")
+    if config.logger.needs and not importlib.util.find_spec(config.logger.needs):
+        needs = config.logger.needs
+        raise InputError(f"logger={config.logger.name} needs {needs}: pip install {needs}")
+    config.augment.check()
+    bounds_of(config.run.expect)
+
+
+def _check_lengths(config: Config) -> None:
+    trainer, schedule, window = config.trainer, config.schedule, config.run.profile_steps
+    for key in ("max_epochs", "max_steps", "limit_train_batches"):
+        if getattr(trainer, key) == 0:
+            raise InputError(f"trainer.{key}=0 leaves nothing to train; give 1 or more.")
+        if getattr(trainer, key) == -1:  # Lightning's way to say "no limit"
+            setattr(trainer, key, None)
+    for key in ("limit_train_batches", "limit_val_batches", "val_check_interval"):
+        if isinstance(value := getattr(trainer, key), float) and value > 1:
+            raise InputError(f"trainer.{key}={value} is neither a share nor a whole number.")
+    if trainer.max_time:
+        max_seconds(trainer.max_time)
+    if schedule.warmup_steps and schedule.warmup_epochs:
+        raise InputError("Set schedule.warmup_steps or schedule.warmup_epochs, not both.")
+    if window is not None and (len(window) != 2 or window[0] > window[1]):
+        raise InputError(f"run.profile_steps={window} is not [first,last], such as [5,10].")
+
+
+def _settle_devices(config: Config, machine: Machine) -> None:
+    hardware, strategy = config.hardware, config.strategy
+    gpus = len(machine.gpus)
+    if hardware.nodes > 1:
+        raise InputError(f"hardware={hardware.name} is one machine; set hardware.nodes=1.")
+    if hardware.accelerator == AUTO:
+        hardware.accelerator = "cuda" if gpus else "cpu"
+    if hardware.name == AUTO:
+        hardware.name = "gpu" if hardware.accelerator == "cuda" else "cpu"
+    on_gpu = hardware.accelerator == "cuda"
+    if on_gpu and not gpus:
+        raise InputError("This machine has no GPU that torch can use; choose hardware=cpu.")
+    if hardware.devices == AUTO:
+        processes = 1 if strategy.name == AUTO else 2
+        hardware.devices = (gpus if on_gpu else processes) if strategy.spreads else 1
+    devices = int(hardware.devices)
+    if on_gpu and devices > gpus:
+        raise InputError(f"hardware.devices={devices}, but this job can use only {gpus} GPUs.")
+    if devices > 1 and not strategy.spreads:
+        raise InputError(
+            f"strategy={strategy.name} uses one device, not hardware.devices={devices}; "
+            "choose strategy=ddp or strategy=fsdp."
+        )
+    if strategy.name == AUTO:
+        one = world_size(config) == 1
+        config.strategy = copy.deepcopy(SINGLE) if one else replace(strategy, name="ddp")
+    if config.trainer.sync_batchnorm and not on_gpu:
+        raise InputError("trainer.sync_batchnorm needs GPUs; on a CPU, leave it off.")
+
+
+def _settle_precision(config: Config, machine: Machine) -> None:
+    hardware = config.hardware
+    on_gpu = hardware.accelerator == "cuda"
+    precision = SHORT_PRECISIONS.get(str(hardware.precision), hardware.precision)
+    if precision == AUTO and on_gpu:
+        oldest = min(gpu.generation for gpu in machine.gpus)
+        precision = "bf16-mixed" if oldest >= 8 else "16-mixed" if oldest == 7 else "32-true"
+    elif precision == AUTO:
+        precision = "bf16-mixed" if machine.cpu_bf16 else "32-true"
+    if precision not in PRECISIONS:
+        raise InputError(f"hardware.precision={precision} is not one of {', '.join(PRECISIONS)}.")
+    if precision == "16-mixed" and not on_gpu:
+        raise InputError("hardware.precision=16-mixed needs a GPU; on a CPU use bf16-mixed.")
+    hardware.precision = precision
+    hardware.compile = hardware.compile is True
+
+
+def _settle_batch(config: Config) -> None:
+    data, processes = config.data, world_size(config)
+    micro_batches = config.trainer.accumulate_grad_batches
+    parts = processes * micro_batches
+    if data.device_batch_size:
+        data.batch_size = data.device_batch_size * parts
+    paired = bool(config.augment.mixup or config.augment.cutmix)
+    unit = parts * (2 if paired else 1)
+    if data.batch_size % unit:
+        below = data.batch_size - data.batch_size % unit
+        among = f"{processes} process{'es' * (processes > 1)}"
+        among += f" of {micro_batches} micro-batches" * (micro_batches > 1)
+        among += " in the pairs that mixup and cutmix need" * paired
+        sizes = " or ".join(str(size) for size in (below, below + unit) if size)
+        raise InputError(
+            f"data.batch_size={data.batch_size} does not divide among {among}; use {sizes}."
+        )
+    if data.eval_batch_size == AUTO:
+        data.eval_batch_size = micro_batch(config)
+
+
+def _settle_cores(config: Config, machine: Machine) -> None:
+    hardware, data = config.hardware, config.data
+    cores = max(1, machine.cores // int(hardware.devices))
+    if config.run.probe == "input":
+        workers = cores if cores > 1 else 0
+    elif hardware.accelerator == "cuda":
+        workers = max(1, cores - 1)
+    else:  # the model needs the cores, and a worker that takes one stalls all of its threads
+        workers = cores // 4
+    workers = min(workers, MOST_WORKERS)
+    if data.workers == AUTO:
+        data.workers = workers
+    if hardware.threads == AUTO:  # not from data.workers, so that sweeping it changes no result
+        hardware.threads = max(1, cores - workers)
+
+
+def _settle_monitor(config: Config) -> None:
+    run = config.run
+    if run.monitor == AUTO:
+        run.monitor = config.task.monitor
+    if run.monitor_mode == AUTO:
+        run.monitor_mode = "min" if re.search("loss|error|perplexity", run.monitor) else "max"

@@ -1,0 +1,35 @@
+"""The `task` group: what is learned. Each built-in task adds its own keys to the common ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from expkit.config.fields import setting
+
+
+@dataclass
+class TaskConfig:
+    name: str = setting("custom", "The task's name in records and reports.")
+    _target_: str = setting("", "Its class, a subclass of `expkit.tasks.base.Task`.")
+    kind: str = setting("images", "The kind of model and data set that it needs.")
+    monitor: str = setting("val/loss", "What `run.monitor=auto` stands for.")
+    args: dict[str, Any] = setting({}, "More arguments for `_target_`.")
+
+
+@dataclass
+class ImageClassificationConfig(TaskConfig):
+    name: str = setting("image_classification", "The task's name in records and reports.")
+    _target_: str = setting("expkit.tasks.image_classification.ImageClassification", "Its class.")
+    monitor: str = setting("val/accuracy", "What `run.monitor=auto` stands for.")
+    label_smoothing: float = setting(0.0, "The share of a label spread evenly.", least=0, most=1)
+    class_weights: list[float] | dict[str, float] | str | None = setting(
+        None,
+        "A weight for each class, as a list or by name; `balanced` weighs rare classes up.",
+        words=["balanced"],
+        least=0,
+    )
+    loss: dict[str, Any] | None = setting(
+        None, "Another loss than cross-entropy: its `_target_` and its arguments."
+    )
+
+
+TASKS: dict[str, type[TaskConfig]] = {task.name: task for task in [ImageClassificationConfig]}

@@ -1,0 +1,111 @@
+"""A run's folder, on a disk or in a bucket."""
+
+import csv
+import io
+import json
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from expkit.config.schema import Tree
+from expkit.config.secrets import conceal, scrub
+from expkit.config.storage import StorageConfig
+from expkit.errors import InputError
+from expkit.runs.journal import read_journal
+from expkit.runs.result import Result, Status
+from expkit.runs.writer import is_alive
+from expkit.storage.opening import store_at
+from expkit.storage.store import Store
+
+REQUEST, CONFIG, PROVENANCE = "request.yaml", "config.yaml", "provenance.json"
+STATUS, START_TIME, RESULT, METRICS = "status.txt", "start_time.txt", "result.json", "metrics.csv"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    store: Store
+    storage: StorageConfig  # how its bucket is reached
+
+    @classmethod
+    def at(cls, location: str, storage: StorageConfig | None = None) -> "RunFolder":
+        storage = storage or StorageConfig()
+        return cls(store_at(str(location), storage), storage)
+
+    @property
+    def url(self) -> str:
+        return self.store.url
+
+    def child(self, name: str) -> "RunFolder":
+        return RunFolder.at(self.store.url_of(name), self.storage)
+
+    def names(self, inside: str = "") -> list[str]:
+        """What is directly inside; folders end in a slash."""
+        listed = self.store.list(inside, recursive=False).names
+        return [name.removeprefix(inside).lstrip("/") for name in listed]
+
+    def read_tree(self, name: str) -> Tree | None:
+        """request.yaml or config.yaml, with secrets still as references."""
+        if (text := self.store.get(name)) is None:
+            return None
+        try:
+            tree = yaml.load(text, yaml.CSafeLoader)
+        except yaml.YAMLError as error:
+            raise InputError(f"{self.store.url_of(name)} is damaged: {error}") from None
+        if not isinstance(tree, dict):
+            raise InputError(f"{self.store.url_of(name)} is damaged: it holds no config.")
+        return tree
+
+    def write_tree(self, name: str, tree: Tree) -> None:
+        text = yaml.dump(
+            conceal("", tree), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True
+        )
+        self.store.write(name, text.encode())
+
+    def read_json(self, name: str) -> Any:
+        text = self.store.get(name)
+        return None if text is None else json.loads(text)
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.store.write(name, (json.dumps(value, indent=1) + "\n").encode())
+
+    def written_status(self) -> Status | None:
+        word = (self.store.get(STATUS) or b"").decode(errors="replace").strip()
+        return Status(word) if word in Status.__members__ else None
+
+    def write_status(self, status: Status, *, starting: bool = False) -> None:
+        self.store.write(STATUS, f"{status}\n".encode())
+        if starting:
+            self.store.write(START_TIME, f"{int(time.time())}\n".encode())
+
+    def write_result(self, result: Result) -> None:
+        result.error = result.error and scrub(result.error)
+        result.notes = [scrub(note) for note in result.notes]
+        result.folder = scrub(self.url)
+        self.store.write(RESULT, result.to_json().encode())
+
+    def result(self) -> Result | None:
+        """How the run stands now. One whose writer has died is an ERROR, whatever it last wrote."""
+        alive = is_alive(self.store)  # asked first, since a writer leaves after its last word
+        status = self.written_status()
+        text = self.store.get(RESULT)
+        if status is None and text is None:
+            return None
+        result = Result.from_json(text, self.store.url_of(RESULT)) if text else Result()
+        result = replace(result, status=status or result.status, folder=self.url)
+        if result.status == Status.RUNNING and not alive:
+            return replace(result, status=Status.ERROR, error="It was killed; it can be resumed.")
+        if result.status in (Status.QUEUED, Status.RUNNING):
+            result.error = None
+        return result
+
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of metrics.csv, without their empty cells."""
+        text = read_journal(self.store, METRICS).decode()
+        whole_lines = text[: text.rfind("\n") + 1]  # a kill may have cut the last
+        rows = (
+            {name: float(cell) for name, cell in row.items() if name and cell}
+            for row in csv.DictReader(io.StringIO(whole_lines))
+        )
+        return list({row["step"]: row for row in rows}.values())

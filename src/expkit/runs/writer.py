@@ -1,0 +1,112 @@
+"""One live writer for each folder, and the way to ask it to stop."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+
+from expkit.errors import InputError
+from expkit.runs.journal import local_path
+from expkit.storage.store import Store
+
+WRITER, STOP = "writer.json", "stop.txt"
+BEAT_SECONDS = 15.0
+SILENT_SECONDS = 90.0  # a writer on another host counts as dead after this
+
+
+def is_alive(store: Store) -> bool:
+    return _live_writer(store) is not None
+
+
+def ask_to_stop(store: Store) -> None:
+    store.write(STOP, b"")
+
+
+@contextlib.contextmanager
+def sole_writer(store: Store, on_stop: Callable[[], None]) -> Iterator[None]:
+    """Holds the folder. `on_stop` is called, from a thread, when someone asks for that."""
+    with _host_lock(store):
+        if writer := _live_writer(store):
+            raise InputError(
+                f"{store.url} is in use by process {writer['pid']} on {writer['host']}. "
+                "Wait for it, end it with `expkit stop`, or choose another run.dir."
+            )
+        store.delete(STOP)
+        _beat(store)
+    leaving = threading.Event()
+    keeper = threading.Thread(target=_keep, args=(store, leaving, on_stop), daemon=True)
+    keeper.start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        keeper.join()
+        store.delete(STOP)
+        store.delete(WRITER)
+
+
+@contextlib.contextmanager
+def _host_lock(store: Store) -> Iterator[None]:
+    """Makes looking for a writer and becoming it one step, among this host's processes."""
+    if path := local_path(store):
+        path.mkdir(parents=True, exist_ok=True)
+        lock = os.open(path, os.O_RDONLY)
+    else:
+        lock = os.open(tempfile.gettempdir(), os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # network file systems may not lock folders
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+def _machine() -> str:
+    """Differs wherever process ids do, as in two containers that share a host name."""
+    space = f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+    return hashlib.sha256(space.encode()).hexdigest()[:16]
+
+
+def _age(pid: int) -> int:
+    """Tells a process from a later one with its id; unlike a date, no clock change moves it."""
+    return round((psutil.Process(pid).create_time() - psutil.boot_time()) * 100)
+
+
+def _beat(store: Store) -> None:
+    writer = {"host": socket.gethostname(), "machine": _machine(), "pid": os.getpid()}
+    writer |= {"born": _age(os.getpid()), "beat": time.time()}
+    store.write(WRITER, json.dumps(writer).encode())
+
+
+def _live_writer(store: Store) -> dict[str, Any] | None:
+    if not (text := store.get(WRITER)):
+        return None
+    writer = json.loads(text)
+    if writer["machine"] != _machine():
+        return writer if time.time() - writer["beat"] < SILENT_SECONDS else None
+    try:
+        ended = psutil.Process(writer["pid"]).status() == psutil.STATUS_ZOMBIE
+        return None if ended or abs(_age(writer["pid"]) - writer["born"]) > 150 else writer
+    except psutil.NoSuchProcess:
+        return None
+
+
+def _keep(store: Store, leaving: threading.Event, on_stop: Callable[[], None]) -> None:
+    last_beat, asked = time.monotonic(), False
+    while not leaving.wait(0.25 if local_path(store) else 2.0):
+        with contextlib.suppress(Exception):  # a bucket's bad minute must not end the beats
+            if not asked and store.stat(STOP):
+                asked = True
+                on_stop()
+            if time.monotonic() - last_beat > BEAT_SECONDS:
+                _beat(store)
+                last_beat = time.monotonic()
