@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,13 +31,50 @@ class Index:
     labels: np.ndarray  # int32: a place in `classes`, or UNLABELLED
     classes: list[str]
     packed: bool  # objects are shards, and samples are ordered by shard and offset
+    local: bool = False  # some objects are this host's unpacked copies, named by absolute path
+    notes: tuple[str, ...] = ()  # what the user should know about how it was made
 
     @classmethod
-    def of_files(cls, files: Listing, labels: np.ndarray, classes: list[str]) -> "Index":
+    def of_files(
+        cls, files: Listing, labels: np.ndarray, classes: list[str], notes: tuple[str, ...] = ()
+    ) -> "Index":
         """Each file is one sample, and its name is the key."""
         ids = np.arange(len(files), dtype=np.int32)
         zeros = np.broadcast_to(np.int64(0), len(files))
-        return cls(files.names, files, ids, zeros, files.sizes, labels, classes, packed=False)
+        return cls(files.names, files, ids, zeros, files.sizes, labels, classes, False, notes=notes)
+
+    @classmethod
+    def of_pictures(cls, files: Listing, notes: tuple[str, ...] = ()) -> "Index":
+        """Like `of_files`, without labels."""
+        return cls.of_files(files, np.full(len(files), UNLABELLED, np.int32), [], notes)
+
+    @classmethod
+    def join(cls, parts: Sequence["Index"]) -> "Index":
+        """The samples of all `parts`, in turn. Classes are matched by name, and sorted."""
+        if len(parts) == 1 and parts[0].classes == sorted(parts[0].classes):
+            return parts[0]
+        classes = sorted({name for part in parts for name in part.classes})
+        places = {name: place for place, name in enumerate(classes)}
+        firsts = np.cumsum([0, *(len(part.objects) for part in parts[:-1])], dtype=np.int32)
+        return cls(
+            Strings.join([part.keys for part in parts]),
+            Listing.join([part.objects for part in parts]),
+            np.concatenate([p.object_ids + first for p, first in zip(parts, firsts, strict=True)]),
+            np.concatenate([part.offsets for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.labels_as([places[c] for c in part.classes]) for part in parts]),
+            classes,
+            packed=True,
+            local=any(part.local for part in parts),
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+
+    def unlabelled(self) -> "Index":
+        return replace(self, labels=np.full(len(self), UNLABELLED, np.int32), classes=[])
+
+    def labels_as(self, places: Sequence[int]) -> np.ndarray:
+        """The labels, with class `i` renumbered as `places[i]`."""
+        return np.array([*places, UNLABELLED], np.int32)[self.labels]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,7 +92,8 @@ class Index:
         """The samples `ids`, in that order; ascending ids keep a packed index in shard order."""
         ids = np.asarray(ids, np.int64)
         if not self.packed:
-            return Index.of_files(take_entries(self.objects, ids), self.labels[ids], self.classes)
+            files = take_entries(self.objects, ids)
+            return Index.of_files(files, self.labels[ids], self.classes, self.notes)
         return replace(
             self,
             keys=self.keys.take(ids),
@@ -82,7 +121,13 @@ class Index:
                 "offsets": self.offsets,
                 "lengths": self.lengths,
             }
-        header = {"format": FORMAT, "packed": self.packed, "classes": self.classes}
+        header = {
+            "format": FORMAT,
+            "packed": self.packed,
+            "local": self.local,
+            "classes": self.classes,
+            "notes": self.notes,
+        }
         draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
         draft.mkdir(parents=True)
         try:
@@ -117,8 +162,9 @@ class Index:
             )
         names = Strings(load("names"), load("name_bounds"))
         objects = Listing(names, load("sizes"), load("versions"))
+        notes = tuple(header["notes"])
         if not header["packed"]:
-            return cls.of_files(objects, load("labels"), header["classes"])
+            return cls.of_files(objects, load("labels"), header["classes"], notes)
         return cls(
             Strings(load("keys"), load("key_bounds")),
             objects,
@@ -128,6 +174,8 @@ class Index:
             load("labels"),
             header["classes"],
             packed=True,
+            local=header["local"],
+            notes=notes,
         )
 
 

@@ -1,0 +1,130 @@
+"""Indexes kept on this host, and published beside the data for other hosts.
+
+An index's folder is named by a hash of all that it was made from. So it never changes, and a
+rebuild leaves alone the runs that still use the old one.
+"""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from expkit.data.index import Index
+from expkit.data.indexing.names import OWN_FOLDER
+from expkit.errors import ExpkitError, InputError
+from expkit.progress import progress
+from expkit.storage.objects import Listing
+from expkit.storage.store import Store
+
+RULES = 1  # raise this when the same data would be indexed differently
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Samples that were found, but not yet read."""
+
+    name: str
+    fingerprint: str
+    build: Callable[[], Index]  # its classes are the labels as the data spells them
+
+
+def fingerprint(*parts: object) -> str:
+    """A hash of listings, and of values that JSON can hold."""
+    digest = hashlib.sha256(f"{RULES}".encode())
+    for part in parts:
+        if isinstance(part, Listing):
+            for values in (part.names.text, part.names.bounds, part.sizes, part.versions):
+                digest.update(values.data)
+        else:
+            digest.update(json.dumps(part).encode())
+    return digest.hexdigest()[:32]
+
+
+@contextmanager
+def making(path: Path) -> Iterator[None]:
+    """Lets one process at a time make `path`, which lies in the cache."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            yield
+    except OSError as error:
+        raise ExpkitError(
+            f"Can't make {path}: {error}. Free some space, or move storage.cache_dir."
+        ) from error
+
+
+def keep(cache: Path, key: str, build: Callable[[], Index]) -> tuple[Index, Path]:
+    """The index kept under `key`, and its folder. One that is missing or damaged is built."""
+    folder = cache / "indexes" / key
+    with suppress(InputError):
+        return Index.open(folder), folder
+    with making(folder):
+        with suppress(InputError):
+            return Index.open(folder), folder
+        for remains in [folder, *folder.parent.glob(f".{key}.*")]:
+            shutil.rmtree(remains, ignore_errors=True)
+        build().save(folder)
+        return Index.open(folder), folder
+
+
+def keep_value(cache: Path, key: str, compute: Callable[[], Any]) -> Any:
+    """Like `keep`, for a small value that JSON can hold."""
+    path = cache / "indexes" / f"{key}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    value = compute()
+    with making(path):
+        path.write_text(json.dumps(value))
+    return value
+
+
+def keep_source(store: Store, source: Source, cache: Path) -> tuple[Index, Path]:
+    key = fingerprint(store.identity, str(cache), source.fingerprint)
+    index, folder = keep(cache, key, lambda: _published(store, source, cache) or source.build())
+    copies = (Path(name) for name in index.objects.names if name.startswith(f"{cache}/"))
+    if index.local and not all(copy.exists() for copy in copies):
+        source.build()  # unpacks the deleted ones again, as they were
+    return index, folder
+
+
+def publish_source(store: Store, source: Source, folder: Path) -> None:
+    place = _place(source)
+    digests = {path.name: _digest(path) for path in sorted(folder.iterdir())}
+    with progress(f"Publishing the index of {source.name}", len(digests)) as advance:
+        for name in digests:
+            store.put(f"{place}/{name}", folder / name)
+            advance(1)
+    store.write(f"{place}/{MANIFEST}", json.dumps(digests).encode())
+
+
+def _published(store: Store, source: Source, cache: Path) -> Index | None:
+    """What `publish_source` stored for this very data, if it is there and whole."""
+    place = _place(source)
+    if (manifest := store.get(f"{place}/{MANIFEST}")) is None:
+        return None
+    # The arrays stay mapped after their files are gone.
+    with tempfile.TemporaryDirectory(dir=cache) as scratch, suppress(ValueError, InputError):
+        for name, digest in dict(json.loads(manifest)).items():
+            path = Path(scratch, Path(name).name)
+            path.write_bytes(store.get(f"{place}/{path.name}") or b"")
+            if _digest(path) != digest:
+                return None
+        return Index.open(scratch)
+    return None
+
+
+def _place(source: Source) -> str:
+    return f"{OWN_FOLDER}/indexes/{source.fingerprint}"
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
