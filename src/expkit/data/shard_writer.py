@@ -140,7 +140,7 @@ def _pack(store: Store, index: Index, plan: Plan, advance: Callable[[int], None]
     )
     key_of = _keys(index)
     sizes = {}
-    with closing(read_ahead(store, groups)) as fetched:
+    with closing(read_ahead(store, groups, depth=None)) as fetched:
         pictures = chain.from_iterable(fetched)
         for name, ids in plan.items():
             with store.open_write(name) as out:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 from fsspec.utils import glob_translate
 
 from expkit.data.index import take_entries
@@ -74,7 +74,7 @@ def without_folder(listing: Listing, folder: str) -> Listing:
 def expand(pattern: str) -> list[str]:
     try:
         names = list(islice(braceexpand(pattern), MAX_EXPANSION + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         raise InputError(f"The braces in {pattern} don't pair up; write {{000..127}}.") from None
     if len(names) > MAX_EXPANSION:
         raise InputError(f"{pattern} names more than {MAX_EXPANSION:,} files; use * instead.")
