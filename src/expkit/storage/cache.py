@@ -147,13 +147,13 @@ class ByteCache:
         try:
             disk = shutil.disk_usage(self._area)
             if disk.free - length < min(SPARE_BYTES, SPARE_SHARE * disk.total):
-                self._turn_off("The disk is nearly full")
+                self._turn_off("the disk is nearly full")
             elif not self._ledger.reserve(on_disk(length), self.cap):
                 self._full_until = time.monotonic() + FULL_S
             elif os.writev(claim, [data, stamp]) == length:
                 os.rename(extent.path + _CLAIM, extent.path)
             else:
-                self._turn_off("The disk is full")
+                self._turn_off("the disk is full")
         except OSError as error:
             self._turn_off(error.strerror)
         return data

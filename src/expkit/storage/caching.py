@@ -11,7 +11,7 @@ from expkit.config.fields import AUTO
 from expkit.config.storage import StorageConfig
 from expkit.storage.cache import ByteCache
 from expkit.storage.ledger import Ledger
-from expkit.storage.places import cache_dir
+from expkit.storage.places import cache_dir, is_url
 from expkit.storage.process import companion
 from expkit.storage.store import Store
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def cached(store: Store, storage: StorageConfig, cold: bool) -> Iterator[Store]:
     auto = storage.cache_gb == AUTO
     # Direct reads are for measuring a mount, which a cache would hide.
-    direct = store.backend.storage.direct_io and not store.url.count("://")
+    direct = store.backend.storage.direct_io and not is_url(store.url)
     if not store.remote or storage.cache_gb == 0 or (auto and direct):
         yield store
         return

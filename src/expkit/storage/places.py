@@ -47,6 +47,9 @@ def plain(location: str) -> str:
 
 def join(folder: str, name: str) -> str:
     """The place of `name` in a `plain` folder. Buckets know no `.` or `..`, so we apply them."""
+    if "::" in folder and is_url(folder):  # a chain, such as zip://inside::archive.zip
+        inner, _, outer = folder.partition("::")
+        return f"{join(inner if '://' in inner else inner + '://', name)}::{outer}"
     if name.startswith(".") or "/." in name:
         start, mark, path = folder.rpartition("://")
         if mark:

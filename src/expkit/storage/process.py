@@ -50,7 +50,7 @@ class Counters:
 
 
 @contextmanager
-def companion(module: str, *args: str) -> Iterator[str]:
+def companion(module: str, *args: str, env: dict[str, str] | None = None) -> Iterator[str]:
     """Runs a module that cleans up and exits when its input ends, as it does if we are killed.
 
     Yields the line that the module prints when it is ready.
@@ -60,6 +60,7 @@ def companion(module: str, *args: str) -> Iterator[str]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
+        env=env,
         start_new_session=True,  # Ctrl-C must not end it before the ranks that depend on it
     )
     try:

@@ -1,0 +1,116 @@
+"""`storage.copy_from`: fills the local folder from a URL, and keeps it in step with it."""
+
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from expkit.config.storage import StorageConfig
+from expkit.errors import InputError
+from expkit.progress import progress
+from expkit.storage import places
+from expkit.storage.folders import PARTIAL
+from expkit.storage.ledger import locked, on_disk
+from expkit.storage.objects import Entry, Listing, Span
+from expkit.storage.readahead import MERGED, read_ahead
+from expkit.storage.store import Store
+from expkit.strings import Strings
+
+RECORD = ".expkit-copy.npz"  # the source's listing; only files named in it are ours to replace
+
+
+def copy_in(storage: StorageConfig, path: str | None, target: Store) -> None:
+    source, wanted = _source(storage, path)
+    try:
+        os.makedirs(target.url, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make {target.url}: {error.strerror}. Set storage.local_dir."
+        ) from None
+    with locked(target.url, os.O_RDONLY):  # of several jobs, one copies and the others wait
+        missing, outdated = _compare(wanted, target)
+        if not missing and not outdated:
+            return
+        _remove_partial_files(target.url)
+        needed = sum(on_disk(entry.size) for entry in missing)
+        free = shutil.disk_usage(target.url).free + sum(entry.size for entry in outdated)
+        if needed > free:
+            raise InputError(
+                f"Copying {source.url} needs {needed / 1e9:.3g} GB, and {target.url} has "
+                f"{free / 1e9:.3g} GB free. Use another storage.local_dir, or storage=gcs."
+            )
+        for entry in outdated:
+            target.delete(entry.name)
+        # Recorded first: after a kill, whatever file is there is whole and of this version.
+        with target.open_write(RECORD) as file:
+            np.savez(file, wanted.names.text, wanted.names.bounds, wanted.sizes, wanted.versions)
+        _copy(source, missing, target)
+
+
+def _source(storage: StorageConfig, path: str | None) -> tuple[Store, Listing]:
+    """`copy_from` is a base, like `storage.bucket`, or else the data set's own folder."""
+    base = places.plain(storage.copy_from or "")
+    inside = "" if not path or path.startswith(("/", "~")) else path.strip("/")
+    urls = [places.join(base, inside), *([base] if base.endswith(f"/{inside}") else [])]
+    for url in urls:
+        source = Store.at(url, storage)
+        with progress(f"Listing {url}") as advance:
+            if len(listing := source.list(on_progress=advance)):
+                return source, listing
+    raise InputError(f"There is nothing to copy in {urls[0]}; check storage.copy_from.")
+
+
+def _compare(wanted: Listing, target: Store) -> tuple[list[Entry], list[Entry]]:
+    """The objects to fetch, and our earlier copies of those that have changed or gone."""
+    copied = {entry.name: entry for entry in _recorded(target)}
+    present = {entry.name: entry for entry in target.list()}
+    missing, outdated = [], []
+    for entry in wanted:
+        if entry.name.startswith("/") or ".." in entry.name.split("/"):
+            raise InputError(f"storage.copy_from holds {entry.name}, which is no file's name.")
+        if entry.name == RECORD:
+            continue
+        here, before = present.get(entry.name), copied.pop(entry.name, None)
+        if here and not before and here.size != entry.size:
+            raise InputError(
+                f"storage.copy_from would overwrite {target.url_of(entry.name)}, which it did "
+                "not write. Remove that, or use another storage.local_dir."
+            )
+        if here and here.size == entry.size and before in (None, entry):
+            continue
+        missing.append(entry)
+        outdated += [here] if here else []
+    return missing, outdated + [present[name] for name in copied if name in present]
+
+
+def _recorded(target: Store) -> Listing:
+    if not (record := target.get(RECORD)):
+        return Listing.of([])
+    text, bounds, sizes, versions = np.load(io.BytesIO(record)).values()
+    return Listing(Strings(text, bounds), sizes, versions)
+
+
+def _remove_partial_files(root: str) -> None:
+    for folder, _, names in os.walk(root):
+        for name in names:
+            if name.endswith(PARTIAL):
+                os.unlink(os.path.join(folder, name))
+
+
+def _copy(source: Store, entries: list[Entry], target: Store) -> None:
+    def pieces(entry: Entry) -> Iterator[Span]:
+        for start in range(0, entry.size, MERGED):
+            yield Span(entry, start, min(start + MERGED, entry.size))
+
+    groups = ([span] for entry in entries for span in pieces(entry))
+    with (
+        progress(f"Copying {source.url}", sum(entry.size for entry in entries)) as advance,
+        closing(read_ahead(source, groups, None)) as fetched,
+    ):
+        for entry in entries:
+            with target.open_write(entry.name) as file:
+                for _ in pieces(entry):
+                    advance(file.write(next(fetched)[0]))
