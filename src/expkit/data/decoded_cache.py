@@ -45,7 +45,7 @@ def shared_file() -> Iterator[Path]:
 
 
 class DecodedCache:
-    """Arrays by sample number, never evicted. The first process to open `path` sets the capacity."""
+    """Arrays by sample number, never evicted. The first to open `path` sets the capacity."""
 
     def __init__(self, path: Path | None, samples: int, capacity_bytes: int) -> None:
         with shared_file() as private:
@@ -79,7 +79,7 @@ class DecodedCache:
         return np.ndarray(sizes[:dimensions], dtype.rstrip(), self._entries, position + _ENTRY.size)
 
     def put(self, i: int, array: np.ndarray) -> None:
-        """Keeps an array of up to four dimensions, unless the cache is full or memory is short."""
+        """Keeps numbers in up to four dimensions, unless the cache is full or memory is short."""
         size = _aligned(_ENTRY.size + array.nbytes)
         if self._positions.item(i) or not self._fits(size):
             return
@@ -110,15 +110,16 @@ class DecodedCache:
         self._entries = mmap.mmap(self._file, 0, access=mmap.ACCESS_READ)
         return mmap.mmap(self._file, self._start)
 
-    def _claim(self, size: int) -> int | None:
+    def _claim(self, size: int) -> int:
+        """The position of `size` new bytes, or 0 if there is no room."""
         with self._locked():
             if not self._fits(size):
-                return None
+                return 0
             used = self.used_bytes
             due = not used or used // _CHECK_EVERY != (used + size) // _CHECK_EVERY
             if due and resources.free_memory() - size < self._spare:
                 self._stop_growing()
-                return None
+                return 0
             self._counters[_USED] = used + size
         return self._start + used
 

@@ -1,7 +1,10 @@
 """A picture's bytes to upright RGB pixels."""
 
 import io
+import struct
+import zlib
 
+import cv2
 import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
@@ -22,13 +25,16 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 # libjpeg's warnings that mean lost pixels. Pillow would fill those in and say nothing.
-_LOSSES = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
+_LOSSES = ("premature end of data", "bad huffman code", "bad arithmetic code", "instead of rst")
+# A PNG's signature and header, and the size and name of the chunk that follows.
+_PNG_START = struct.Struct(">8s8xIIBB7xI4s")
+_PNG_END = 16  # that chunk's checksum, and an empty closing chunk
 
 
 def decode(data: bytes | memoryview, *, min_side: int = 0, min_pixels: int = 0) -> np.ndarray:
     """The first frame as (H, W, 3) uint8, possibly read-only; alpha is dropped.
 
-    Given `min_side` or `min_pixels`, a JPEG may come at 1/2, 1/4 or 1/8 of its size, as long as its
+    Given `min_side` or `min_pixels`, it may come reduced by a power of two, as long as its
     short side and its area stay at least that large.
     """
     if not len(data):
@@ -36,9 +42,9 @@ def decode(data: bytes | memoryview, *, min_side: int = 0, min_pixels: int = 0) 
     try:
         if data[:2] == b"\xff\xd8":
             pixels = _with_simplejpeg(data, min_side, min_pixels)
-            if pixels is not None:
-                return pixels
-        return _with_pillow(data, min_side, min_pixels)
+        else:
+            pixels = _with_opencv(data, min_side, min_pixels)
+        return _with_pillow(data, min_side, min_pixels) if pixels is None else pixels
     except (BadSample, MemoryError):
         raise
     except UnidentifiedImageError:
@@ -86,6 +92,25 @@ def _has_metadata(jpeg: bytes | memoryview) -> bool:
     return True
 
 
+def _with_opencv(data: bytes | memoryview, min_side: int, min_pixels: int) -> np.ndarray | None:
+    """The pixels of a PNG that holds nothing else, or None for a picture that needs Pillow.
+
+    On a picture as small as MNIST's, Pillow spends three quarters of its time on the metadata.
+    """
+    if len(data) < _PNG_START.size:
+        return None
+    signature, width, height, bits, colours, size, name = _PNG_START.unpack_from(data)
+    end = _PNG_START.size + size
+    if (signature, bits, name, end + _PNG_END) != (b"\x89PNG\r\n\x1a\n", 8, b"IDAT", len(data)):
+        return None
+    _check_size(width, height)
+    if colours not in (0, 2) or _scale(width, height, min_side, min_pixels) > 1:  # 0 grey, 2 RGB
+        return None
+    if zlib.crc32(data[_PNG_START.size - 4 : end]) != int.from_bytes(data[end : end + 4]):
+        return None  # libpng would print its complaint
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+
+
 def _with_pillow(data: bytes | memoryview, min_side: int, min_pixels: int) -> np.ndarray:
     image = _open(data)
     width, height = image.size
@@ -98,10 +123,15 @@ def _with_pillow(data: bytes | memoryview, min_side: int, min_pixels: int) -> np
     if image.mode == "F":
         raise BadSample("floating-point pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
-        image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
+        levels = np.asarray(image)
+        if levels.min() < 0 or levels.max() > 0xFFFF:
+            raise BadSample("its pixels are negative or past 16 bits; save it with 8 or 16 bits")
+        image = Image.fromarray((levels >> 8).astype(np.uint8))
     if image.mode != "RGB":
         image.info.pop("transparency", None)  # or Pillow warns that it is dropped
         image = image.convert("RGB")
+    if (scale := _scale(*image.size, min_side, min_pixels)) > 1:
+        image = image.reduce(scale)
     return np.asarray(image)
 
 

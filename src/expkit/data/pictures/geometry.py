@@ -1,30 +1,76 @@
-"""Cropping and antialiased resizing of (H, W, 3) uint8 arrays, as torchvision does on Pillow."""
+"""Crops, resizing and warps of (H, W, 3) uint8 arrays, as torchvision does them on Pillow."""
 
 import math
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 
 _TRIES = 10
 _LONGEST = 8  # short sides
+# torch's x86 kernel resizes four channels. It takes as long to pad three as to resize them, while
+# OpenCV pads them in no time. OpenCV's own resizing is not antialiased.
+_PADDED = torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> np.ndarray:
     """Returns `pixels` itself if it has that size already."""
     if pixels.shape[:2] == (height, width):
         return pixels
-    # torch would copy a crop anyway, and it warns about read-only arrays.
-    batch = torch.from_numpy(np.require(pixels, requirements="CW")[None]).permute(0, 3, 1, 2)
+    # Either way this copies, so torch never sees a read-only array, which it warns about.
+    source = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA) if _PADDED else pixels.copy()
+    batch = torch.from_numpy(source[None].transpose(0, 3, 1, 2))
     mode = "bicubic" if interpolation == "bicubic" else "bilinear"
-    resized = torch.nn.functional.interpolate(batch, (height, width), mode=mode, antialias=True)
-    return resized.numpy()[0].transpose(1, 2, 0)
+    batch = torch.nn.functional.interpolate(batch, (height, width), mode=mode, antialias=True)
+    resized = batch.numpy()[0].transpose(1, 2, 0)
+    return cv2.cvtColor(resized, cv2.COLOR_RGBA2RGB) if _PADDED else resized
+
+
+def flip(pixels: np.ndarray) -> np.ndarray:
+    return cv2.flip(pixels, 1)
+
+
+def shear(pixels: np.ndarray, across: float, down: float) -> np.ndarray:
+    """About the top left corner."""
+    return _warp(pixels, np.array([[1, across, across / 2], [down, 1, down / 2]]))
+
+
+def translate(pixels: np.ndarray, across: int, down: int) -> np.ndarray:
+    return _warp(pixels, np.array([[1.0, 0, -across], [0, 1, -down]]))
+
+
+def rotate(pixels: np.ndarray, degrees: float) -> np.ndarray:
+    """Anticlockwise, about the centre."""
+    height, width = pixels.shape[:2]
+    return _warp(pixels, cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), -degrees, 1))
+
+
+def _warp(pixels: np.ndarray, to_source: np.ndarray) -> np.ndarray:
+    """What comes from outside the picture is black."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, to_source, (pixels.shape[1], pixels.shape[0]), flags=flags)
 
 
 def random_crop(
     pixels: np.ndarray, area: Sequence[float], ratio: Sequence[float], rng: np.random.Generator
 ) -> np.ndarray:
     """A view of a rectangle drawn as RandomResizedCrop draws it."""
+    crop = _random_rectangle(pixels, area, ratio, rng)
+    return largest_crop(pixels, ratio) if crop is None else crop
+
+
+def erase(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A copy with noise in a rectangle drawn as RandomErasing draws it."""
+    pixels = pixels.copy()
+    if (patch := _random_rectangle(pixels, (0.02, 1 / 3), (0.3, 1 / 0.3), rng)) is not None:
+        patch[:] = rng.integers(256, size=patch.shape, dtype=np.uint8)
+    return pixels
+
+
+def _random_rectangle(
+    pixels: np.ndarray, area: Sequence[float], ratio: Sequence[float], rng: np.random.Generator
+) -> np.ndarray | None:
     height, width = pixels.shape[:2]
     down, across, *draws = rng.random(2 + 2 * _TRIES).tolist()
     for how_large, how_wide in zip(draws[::2], draws[1::2], strict=True):
@@ -34,7 +80,7 @@ def random_crop(
         if 0 < rows <= height and 0 < columns <= width:
             top, left = int(down * (height - rows + 1)), int(across * (width - columns + 1))
             return pixels[top : top + rows, left : left + columns]
-    return largest_crop(pixels, ratio)
+    return None
 
 
 def largest_crop(pixels: np.ndarray, ratio: Sequence[float]) -> np.ndarray:
