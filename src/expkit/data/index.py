@@ -84,9 +84,8 @@ class Index:
         return Span(self.objects[self.object_ids[i]], start, start + int(self.lengths[i]))
 
     def describe(self, i: int) -> str:
-        if self.packed:
-            return f"{self.keys[i]} in {self.objects.names[self.object_ids[i]]}"
-        return self.keys[i]
+        key, name = self.keys[i], self.objects.names[self.object_ids[i]]
+        return key if key == name else f"{key} in {name}"
 
     def take(self, ids: np.ndarray) -> "Index":
         """The samples `ids`, in that order; ascending ids keep a packed index in shard order."""

@@ -26,13 +26,13 @@ CLASSES = ("circle", "cross", "square", "triangle")
 
 
 def make(store: Store, dataset: DatasetConfig, cache: Path) -> None:
-    """Always writes the standard layout; `dataset` only says which parts of it a run reads."""
-    if store.get(MARKER) == b"complete":
+    """Writes the default layout, whatever parts of it `dataset` selects."""
+    if _is_whole(store):
         return
     with making(cache / "locks" / fingerprint(store.identity)):
-        if (state := store.get(MARKER)) == b"complete":
+        if _is_whole(store):
             return
-        if state is None and any(len(store.list(name)) for name in (*SIZES, "shards")):
+        if store.get(MARKER) is None and any(len(store.list(name)) for name in (*SIZES, "shards")):
             raise InputError(
                 f"{store.url} holds other data, and dataset={dataset.name} would write its own "
                 "pictures there. To train on yours, use dataset=image_folder."
@@ -51,6 +51,12 @@ def make(store: Store, dataset: DatasetConfig, cache: Path) -> None:
         )
         write_shards(store, layout, index_dataset(store, layout, "files", cache), seed=0)
         store.write(MARKER, b"complete")
+
+
+def _is_whole(store: Store) -> bool:
+    # `rm -r *` spares the marker, which is hidden.
+    parts = ("train/circle/0000.jpg", "val/circle/0000.jpg", "shards/train-000000.tar")
+    return store.get(MARKER) == b"complete" and all(map(store.stat, parts))
 
 
 def _picture(name: str) -> bytes:

@@ -9,23 +9,25 @@ import posixpath
 import zlib
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from expkit.data.indexing.keeping import fingerprint, making
 from expkit.data.indexing.tar import BLOCK, BadTar
+from expkit.storage.backend import CHUNK
 from expkit.storage.objects import Entry, Span
 from expkit.storage.readahead import read_ahead
 from expkit.storage.store import Store
 
-PIECE = 4 << 20
-PIECES_AHEAD = 4
+PIECES_AHEAD = 2
+LONGEST_HOP = 4 << 20  # the most bytes that one request takes of a run of small members
 SMALL_GAP = 2048  # to skip fewer bytes than this is not worth a request
 
 Advance = Callable[[int], None]
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY&SY": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\x00": lzma.open,
 }
 
@@ -34,7 +36,8 @@ class Hopper:
     """Reads little more than it is asked for: between large members, as much as the last time."""
 
     def __init__(self, store: Store, entry: Entry, advance: Advance) -> None:
-        self._store, self._entry, self._advance = store, entry, advance
+        self._store = replace(store, cache=None)  # headers would only crowd out pictures
+        self._entry, self._advance = entry, advance
         self._data, self._start = b"", 0
         self._run_start, self._run_stop = 0, 0  # the latest stretch of requests without a long gap
 
@@ -44,12 +47,12 @@ class Hopper:
         if start - self._run_stop > SMALL_GAP:
             self._run_start, ahead = start, min(run, 8 * BLOCK)
         else:
-            ahead = min(run, PIECE)
+            ahead = min(run, LONGEST_HOP)
         self._run_stop = stop
         if min(stop, self._entry.size) > self._start + len(self._data):
             end = min(start + max(count, ahead, BLOCK), self._entry.size)
             self._advance(end - self._start - len(self._data))
-            self._data, self._start = bytes(self._store.read(self._entry, start, end)), start
+            self._data, self._start = self._store.read(self._entry, start, end), start
         return self._data[start - self._start : stop - self._start]
 
     def close(self) -> None:
@@ -106,7 +109,7 @@ def _decompress(stream: Reader, target: Path) -> None:
     with opener(_File(stream)) as plain, target.open("wb") as out:
         while True:
             try:
-                data = plain.read(PIECE)
+                data = plain.read(1 << 20)
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 raise BadTar(f"can't be decompressed ({error})") from None
             if not data:
@@ -127,8 +130,8 @@ class _File(io.RawIOBase):
 
 
 def _pieces(store: Store, entry: Entry, advance: Advance) -> Generator[bytes, None, None]:
-    spans = ([Span(entry, at, min(at + PIECE, entry.size))] for at in range(0, entry.size, PIECE))
+    spans = ([Span(entry, at, min(at + CHUNK, entry.size))] for at in range(0, entry.size, CHUNK))
     with closing(read_ahead(store, spans, depth=PIECES_AHEAD)) as groups:
         for (piece,) in groups:
             advance(len(piece))
-            yield bytes(piece)
+            yield piece

@@ -24,7 +24,7 @@ from expkit.storage.objects import Entry, Listing
 from expkit.storage.store import Store
 from expkit.strings import Strings
 
-STREAMS = 8  # shards at once: each stream holds several pieces in memory
+STREAMS = 4  # shards at once: each holds about 80 MB in memory
 HOPS = 64  # each waits for one small reply
 
 
