@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -12,12 +12,12 @@ from urllib.parse import quote, urlencode
 
 from expkit.config.storage import StorageConfig
 from expkit.errors import ExpkitError, InputError
-from expkit.storage import google, listing, places
+from expkit.storage import credentials, listing, places
 from expkit.storage.backend import Backend, OnProgress, replaced, vanished
 from expkit.storage.client import Client, Reply
 from expkit.storage.objects import Entry, Listing
 from expkit.storage.process import Counters, PerProcess
-from expkit.storage.retries import Transient, retried
+from expkit.storage.retries import Transient, Unreached, retried
 
 T = TypeVar("T")
 _ERRORS = "surrogateescape"
@@ -38,7 +38,7 @@ class Bucket(Backend):
         self.loopback = places.is_loopback(self.endpoint)
         self.anonymous = storage.anonymous or self.loopback
         self._client = PerProcess(partial(Client, self.endpoint, storage.stall_s))
-        self._gcsfs = PerProcess(partial(google.filesystem, self.endpoint, self.anonymous))
+        self._gcsfs = PerProcess(partial(credentials.filesystem, self.endpoint, self.anonymous))
 
     def list(self, place: str, prefix: str, recursive: bool, on_progress: OnProgress) -> Listing:
         bucket, key = _split(place)
@@ -62,7 +62,7 @@ class Bucket(Backend):
 
     def _page(
         self, bucket: str, folder: str, page: _Page, recursive: bool
-    ) -> tuple["Entries", str | None]:
+    ) -> tuple[Sequence[Entry], str | None]:
         query = {
             "prefix": folder,
             "delimiter": "" if recursive else "/",
@@ -166,17 +166,8 @@ class Bucket(Backend):
 
     def connect(self, place: str) -> None:
         self._client.get()
-        self._authorised({})
-
-    def _authorised(self, headers: dict[str, str]) -> dict[str, str]:
         if not self.anonymous:
-            try:
-                self._gcsfs.get().credentials.apply(headers)
-            except Exception as error:
-                if type(error).__name__ == "TransportError":
-                    raise Transient(f"cannot refresh the credentials ({error})") from None
-                raise InputError(f"Google's credentials do not work: {error}. {_LOG_IN}") from None
-        return headers
+            self._gcsfs.get()
 
     def _call(
         self,
@@ -189,7 +180,8 @@ class Bucket(Backend):
         """The parsed reply, or None for a 404."""
 
         def attempt() -> T | None:
-            reply = self._client.get().request(method, target, self._authorised(headers or {}))
+            login = {} if self.anonymous else credentials.headers(self._gcsfs.get())
+            reply = self._client.get().request(method, target, login | (headers or {}))
             if reply.status < 300:
                 return parse(reply)
             if reply.status != 404:
@@ -206,7 +198,11 @@ class Bucket(Backend):
         if status in (412, 416):
             return replaced(place)
         if status == 401:
-            remedy = "Unset storage.anonymous and log in." if self.storage.anonymous else _LOG_IN
+            remedy = (
+                "Unset storage.anonymous and log in."
+                if self.storage.anonymous
+                else credentials.LOG_IN
+            )
             return InputError(f"{place} needs valid credentials (401). {remedy}")
         if status == 403:
             role = "objectViewer" if method == "GET" else "objectUser"
@@ -218,19 +214,12 @@ class Bucket(Backend):
         return ExpkitError(f"{self.endpoint} refused a request for {place} ({status}): {reason}")
 
 
-Entries = list[Entry]
-_LOG_IN = (
-    "Run `gcloud auth application-default login`, or set storage.anonymous=true "
-    "for a public bucket."
-)
-
-
 def _divide(first: str, last: str, page: _Page, fixed: int) -> list[_Page]:
     """Cuts the names after a full page into ranges that can be listed side by side.
 
     Names are likely to go on varying in the places before the one where this page's did.
     """
-    varied = min(len(os.path.commonprefix([first, last])), len(last) - 1)
+    varied = next((i for i, letter in enumerate(last) if first[i : i + 1] != letter), len(last) - 1)
     cuts = [last[:i] + chr(ord(last[i]) + 1) for i in range(varied, fixed - 1, -1) if last[i] < "~"]
     # U+0001 is the first character that an object's name may hold.
     bounds = [last + "\x01", *(cut for cut in cuts if not "" < page.end <= cut), page.end]
@@ -255,4 +244,4 @@ def _json(reply: Reply) -> Any:
     try:
         return json.loads(reply.body)
     except ValueError:
-        raise Transient("the reply is not JSON") from None
+        raise Unreached("the reply is not JSON") from None

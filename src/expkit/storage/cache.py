@@ -9,25 +9,24 @@ import fcntl
 import hashlib
 import logging
 import os
-import shutil
 import struct
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from expkit.storage.backend import CHUNK
-from expkit.storage.ledger import Ledger, locked, on_disk, release
+from expkit.storage.ledger import EXCLUSIVE_NOW, Lease, Ledger, locked, on_disk, release
 from expkit.storage.objects import Entry
-from expkit.storage.process import Counters
+from expkit.storage.process import Counters, PerProcess
 
 Range = tuple[int, int]
 Fetch = Callable[[int, int], bytes]
 
 WAIT_S = 20.0  # for another's fetch; that process may be suspended
 FULL_S = 5.0  # between asking for room, once there was none
-SPARE_BYTES, SPARE_SHARE = 2e9, 0.05  # a disk with less free than the smaller of these is full
 _CLAIM = ".part"
 _STAMP = struct.Struct("<qq")
 
@@ -44,6 +43,7 @@ class ByteCache:
     def __init__(self, area: Path, cap: int, counters: Counters) -> None:
         self.cap = cap
         self._area, self._ledger, self._counters = str(area), Ledger(area), counters
+        self._lease = PerProcess(partial(Lease, self._ledger, cap))
         self._off = False
         self._full_until = 0.0
 
@@ -145,10 +145,7 @@ class ByteCache:
         data = fetch(extent.start, extent.stop)
         length = len(data) + len(stamp)
         try:
-            disk = shutil.disk_usage(self._area)
-            if disk.free - length < min(SPARE_BYTES, SPARE_SHARE * disk.total):
-                self._turn_off("the disk is nearly full")
-            elif not self._ledger.reserve(on_disk(length), self.cap):
+            if not self._lease.get().take(on_disk(length)):
                 self._full_until = time.monotonic() + FULL_S
             elif os.writev(claim, [data, stamp]) == length:
                 os.rename(extent.path + _CLAIM, extent.path)
@@ -193,7 +190,7 @@ def _wait_for(extent: _Extent) -> bool:
     deadline, pause = time.monotonic() + WAIT_S, 0.002
     while time.monotonic() < deadline:
         try:
-            with locked(path, os.O_WRONLY, fcntl.LOCK_EX | fcntl.LOCK_NB) as file:
+            with locked(path, os.O_WRONLY, EXCLUSIVE_NOW) as file:
                 _drop(path, file)  # its writer was killed
             return True
         except FileNotFoundError:

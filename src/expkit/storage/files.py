@@ -17,6 +17,7 @@ from expkit.storage.objects import Entry, Listing
 from expkit.storage.retries import Transient, retried
 
 _ALIGN = 4096  # O_DIRECT wants offsets, lengths and buffers in whole blocks
+_SYNCED = 1 << 20  # a checkpoint or a shard must outlive a power cut; small files are many
 _PASSING = (errno.EIO, errno.EAGAIN, errno.ETIMEDOUT)
 
 
@@ -101,6 +102,9 @@ class Files(Backend):
             with _explained("write", place, only=(errno.ENOSPC, errno.EDQUOT)), file:
                 yield file
             with _explained("write", place):
+                if os.path.getsize(partial) >= _SYNCED:
+                    with open(partial, "rb") as written:
+                        os.fsync(written.fileno())
                 os.replace(partial, place)
         except BaseException:
             with suppress(OSError):

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from expkit.config.storage import StorageConfig
 from expkit.errors import ExpkitError, InputError
-from expkit.storage import gcs, google, mounter, places
+from expkit.storage import credentials, gcs, mounter, places
 from expkit.storage.opening import Make, store_at
 from expkit.storage.process import companion
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Settings = dict[str, Any]
 
+TRIES = 8  # about a minute; gcsfuse's own default is to retry for ever
 DEFAULTS: Settings = {
     "implicit-dirs": True,
     # A run reads fixed versions, so what its listing learned need never be asked again.
@@ -41,7 +42,6 @@ SOAK: Settings = {
 }
 # Without these, gcsfuse would talk to Google although its bucket is on loopback.
 LOOPBACK: Settings = {
-    "disable-autoconfig": True,
     "machine-type": "local",
     "enable-hns": False,
     "metrics": {"cloud-metrics-export-interval-secs": 0},
@@ -98,6 +98,7 @@ def settings(storage: StorageConfig, endpoint: str, folder: str, log: Path) -> S
     layers = [
         (True, DEFAULTS),
         (True, {"logging": {"file-path": str(log)}}),
+        (True, {"gcs-retries": {"max-retry-attempts": TRIES if storage.retry_s else 1}}),
         (folder, {"only-dir": folder}),
         (storage.gcsfuse_soak, SOAK),
         (storage.anonymous or loopback, {"gcs-auth": {"anonymous-access": True}}),
@@ -143,7 +144,8 @@ def _mount(
     log, config_file = records / "gcsfuse.log", records / "gcsfuse.yaml"
     config = settings(storage, endpoint, folder, log)
     config_file.write_text(json.dumps(config, indent=1, ensure_ascii=False))  # JSON is YAML
-    command = binary, "--foreground", "--config-file", str(config_file), name, str(mount)
+    flags = ["--foreground", *(["--disable-autoconfig"] if places.is_loopback(endpoint) else [])]
+    command = binary, *flags, "--config-file", str(config_file), name, str(mount)
     with (
         open(log, "a+", errors="replace") as output,  # held, as the scratch folder may go first
         companion(mounter.__name__, str(scratch), str(log), *command, env=environment) as ready,
@@ -157,7 +159,7 @@ def _environment(endpoint: str) -> dict[str, str]:
     if places.is_loopback(endpoint):
         host = urlsplit(endpoint).netloc
         return {**os.environ, "STORAGE_EMULATOR_HOST": endpoint, "GCE_METADATA_HOST": host}
-    google.prepare_environment(endpoint)
+    credentials.prepare_environment(endpoint)
     return {name: value for name, value in os.environ.items() if name != "STORAGE_EMULATOR_HOST"}
 
 
@@ -175,10 +177,15 @@ def _describe(binary: str, environment: dict[str, str]) -> Settings:
 
 
 def _failure(output: str, url: str, log: Path | None) -> ExpkitError:
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    reason = lines[-1][-400:] if lines else "it said nothing"
+    # The last error, or else the last line; a log record follows the error and repeats it.
+    last = (
+        output.rpartition("\nError: ")[2]
+        if "\nError: " in output
+        else output.strip().rpartition("\n")[2]
+    )
+    reason = " ".join(last.partition('\n{"timestamp"')[0].split())[:400] or "it said nothing"
     message = f"gcsfuse could not mount {url}: {reason}"
-    if "invalid keys" in output or "config" in reason.lower():
+    if "config" in reason:
         return InputError(f"{message}\nCheck storage.gcsfuse_config.")
     return ExpkitError(f"{message}\nIts log is {log}." if log else message)
 

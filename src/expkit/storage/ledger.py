@@ -5,6 +5,7 @@ made by removing whole idle areas, never by trading one object of an area for an
 everything once, so any such trade would evict what is needed next.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -17,9 +18,12 @@ from pathlib import Path
 
 from expkit.storage.folders import PARTIAL, partial_name
 
+EXCLUSIVE_NOW = fcntl.LOCK_EX | fcntl.LOCK_NB
 BLOCK = 4096
 AUTO_SHARE = 0.5
 AUTO_SPARE = 5e9  # bytes that `auto` always leaves for checkpoints and other jobs
+SPARE_BYTES, SPARE_SHARE = 2e9, 0.05  # a disk with less free than the smaller of these is full
+LEASE = 16 << 20
 UNUSED_S = 7 * 86_400
 
 
@@ -85,6 +89,9 @@ class Ledger:
         return int(max(0, min(room * AUTO_SHARE, room - AUTO_SPARE)))
 
     def reserve(self, nbytes: int, cap: int) -> bool:
+        disk = shutil.disk_usage(self.root)
+        if disk.free - nbytes < min(SPARE_BYTES, SPARE_SHARE * disk.total):
+            raise OSError(errno.ENOSPC, "the disk is nearly full")
         with self._accounts() as accounts:
             if accounts[self.area.name] + nbytes > cap or not self._evict(accounts, cap - nbytes):
                 return False
@@ -122,7 +129,7 @@ class Ledger:
         others = [self.root / name for name in accounts if name != self.area.name]
         for area in sorted(others, key=lambda area: area.stat().st_mtime if area.exists() else 0):
             try:
-                with suppress(FileNotFoundError), locked(area, os.O_RDONLY, _EXCLUSIVE_NOW):
+                with suppress(FileNotFoundError), locked(area, os.O_RDONLY, EXCLUSIVE_NOW):
                     area.rename(partial_name(str(area)))
             except BlockingIOError:
                 continue
@@ -138,7 +145,22 @@ class Ledger:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-_EXCLUSIVE_NOW = fcntl.LOCK_EX | fcntl.LOCK_NB
+class Lease:
+    """Room that one process has reserved ahead, so that its threads seldom queue for the ledger."""
+
+    def __init__(self, ledger: Ledger, cap: int) -> None:
+        self._ledger, self._cap, self._left = ledger, cap, 0
+        self._lock = threading.Lock()
+
+    def take(self, nbytes: int) -> bool:
+        with self._lock:
+            if nbytes > self._left:
+                more = max(nbytes - self._left, min(LEASE, self._cap // 1024))
+                if not self._ledger.reserve(more, self._cap):
+                    return False
+                self._left += more
+            self._left -= nbytes
+            return True
 
 
 def _files(area: Path) -> Iterator[tuple[Path, float, int]]:

@@ -53,7 +53,8 @@ def join(folder: str, name: str) -> str:
     if name.startswith(".") or "/." in name:
         start, mark, path = folder.rpartition("://")
         if mark:
-            return start + mark + os.path.normpath(f"{path}/{name}" if path else name)
+            host, _, inside = f"{path}/{name}".lstrip("/").partition("/")
+            return start + mark + (host + os.path.normpath(f"/{inside}")).rstrip("/")
     name = name.strip("/")
     return folder + name if folder.endswith("/") or not name else f"{folder}/{name}"
 

@@ -70,15 +70,15 @@ class _Window:
             self._take(1)  # alone, so that it is asked for at once and in small requests
         if not self._held:
             return None
+        group = self._held.popleft()
+        self._cost -= group.cost
         # Refilled by halves: neighbours in a shard are in different groups, and merge only if
         # they are planned together.
-        if len(self._held) - 1 <= self._depth // 2 and self._cost <= MEMORY // 2:
-            self._take(self._depth + 1 - len(self._held))
-        group = self._held.popleft()
+        if len(self._held) <= self._depth // 2 and self._cost <= MEMORY // 2:
+            self._take(self._depth - len(self._held))
         if not group.ready.is_set():
             self._wait(group)
         self._started = True
-        self._cost -= group.cost
         if group.error:
             raise group.error
         return group.chunks

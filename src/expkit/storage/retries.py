@@ -21,7 +21,7 @@ class Transient(Exception):
 
 
 class Unreached(Transient):
-    """No connection to a server that has never answered."""
+    """A failure that suggests a wrong address."""
 
 
 def retried(attempt: Callable[[], T], what: str, retry_s: float, counters: Counters) -> T:

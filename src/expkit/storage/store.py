@@ -1,5 +1,6 @@
 """A folder of objects, wherever it is."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -59,6 +60,8 @@ class Store:
         self.backend.connect(self.url)
 
     def url_of(self, name: str) -> str:
+        if self.behind and _leaves(name):
+            return self.behind.url_of(name)
         return places.plain(name) if _is_absolute(name) else places.join(self.url, name)
 
     def list(
@@ -126,7 +129,7 @@ class Store:
         backend.delete(place)
 
     def _locate(self, name: str) -> tuple[Backend, str]:
-        if self.behind and name.startswith("../"):  # outside what the view shows
+        if self.behind and _leaves(name):
             return self.behind._locate(name)
         place = self.url_of(name)
         if not _is_absolute(name):
@@ -141,6 +144,11 @@ class Store:
 
 def _is_absolute(name: str) -> bool:
     return name.startswith("/") or "://" in name
+
+
+def _leaves(name: str) -> bool:
+    """Whether a name leads out of the folder, which is all that an emulator or a mount shows."""
+    return ".." in name and os.path.normpath(name).partition("/")[0] == ".."
 
 
 def _backend(url: str, storage: StorageConfig, counters: Counters) -> Backend:

@@ -1,10 +1,17 @@
 """gcsfs, for credentials and uploads. A loopback endpoint must never reach Google."""
 
+import logging
 import os
 from typing import Any
 
+from expkit.errors import InputError
 from expkit.storage.places import is_loopback
+from expkit.storage.retries import Transient
 
+LOG_IN = (
+    "Run `gcloud auth application-default login`, or set storage.anonymous=true "
+    "for a public bucket."
+)
 NO_METADATA = {
     "NO_GCE_CHECK": "true",
     "GCSFS_NO_TELEMETRY": "1",
@@ -27,6 +34,21 @@ def filesystem(endpoint: str, anonymous: bool) -> Any:
     prepare_environment(endpoint)
     from gcsfs.core import GCSFileSystem  # the plain class has no gRPC control client
 
+    logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # it logs a traceback, then raises
     return GCSFileSystem(
         token="anon" if anonymous else None, endpoint_url=endpoint, skip_instance_cache=True
     )
+
+
+def headers(gcsfs: Any) -> dict[str, str]:
+    """What authorises a request, refreshed if it is about to expire."""
+    from google.auth.exceptions import TransportError
+
+    found: dict[str, str] = {}
+    try:
+        gcsfs.credentials.apply(found)
+    except TransportError as error:
+        raise Transient(f"cannot refresh the credentials ({error})") from None
+    except Exception as error:
+        raise InputError(f"Google's credentials do not work: {error}. {LOG_IN}") from None
+    return found
