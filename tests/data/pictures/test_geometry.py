@@ -49,3 +49,8 @@ def test_erasing_fills_one_rectangle_of_a_copy():
         assert changed.sum() == changed.any(axis=0).sum() * changed.any(axis=1).sum()
         assert 0.015 < changed.mean() < 0.35
     assert not black.any()
+
+
+def test_resizing_stays_on_torchs_channels_last_path(photo, monkeypatch):
+    monkeypatch.setattr(geometry, "_PADDED", False)  # so that torch's own result comes back
+    assert geometry.resize(photo(), 50, 60, "bilinear").flags.c_contiguous

@@ -20,7 +20,8 @@ def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> n
         return pixels
     # Either way this copies, so torch never sees a read-only array, which it warns about.
     source = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA) if _PADDED else pixels.copy()
-    batch = torch.from_numpy(source[None].transpose(0, 3, 1, 2))
+    # Not `source[None]`: its stride of 0 hides from torch that the batch is channels_last.
+    batch = torch.from_numpy(source.reshape(1, *source.shape).transpose(0, 3, 1, 2))
     mode = "bicubic" if interpolation == "bicubic" else "bilinear"
     batch = torch.nn.functional.interpolate(batch, (height, width), mode=mode, antialias=True)
     resized = batch.numpy()[0].transpose(1, 2, 0)
