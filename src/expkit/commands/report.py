@@ -1,0 +1,26 @@
+"""Compare runs and sweeps: a table in the terminal, and report.{html,md,csv,jsonl}."""
+
+import argparse
+
+from expkit.commands.arguments import folder_at, split
+from expkit.errors import InputError
+from expkit.report import write_report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "words",
+        nargs="+",
+        metavar="DIR",
+        help="a run, a sweep or a folder of them, local or gs://; then any storage.* overrides",
+    )
+    parser.add_argument("--out", metavar="DIR", help="where the files go (default: the first DIR)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    locations, overrides = split(arguments.words)
+    if not locations:
+        raise InputError("Give at least one folder, as in `expkit report outputs`.")
+    folders = [folder_at(location, overrides) for location in locations]
+    write_report(folders, folder_at(arguments.out, overrides) if arguments.out else folders[0])
+    return 0

@@ -1,0 +1,105 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+from html import escape
+from importlib.resources import files
+
+from expkit.report import svg
+from expkit.report.document import EMULATED_MARK, Cell, Chart, Document, Finding, Table, plain
+from expkit.report.tables import PARTS
+
+MOST_IN_LEGEND = 8
+OPEN_ROWS = 12  # a longer table of details starts folded
+PROSE = 40  # characters, from which a cell may wrap
+
+
+def render(document: Document) -> str:
+    style = files("expkit.report").joinpath("page.css").read_text(encoding="utf-8")
+    facts = "".join(f"<li>{_text(fact)}</li>" for fact in document.facts)
+    body = [
+        f'<header><p class="brand">expkit report</p><h1>{_text(document.title)}</h1>',
+        f'<ul class="facts">{facts}</ul></header>',
+        f'<ul class="findings">{"".join(map(_finding, document.findings))}</ul>',
+        *(_section(table) for table in document.tables if not table.detail),
+        f'<div class="charts">{"".join(map(_chart, document.charts))}</div>',
+        *(_details(table) for table in document.tables if table.detail),
+    ]
+    return "\n".join(
+        [
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            '<meta http-equiv="Content-Security-Policy" '
+            "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+            f"<title>{_text(document.title)} · expkit report</title>",
+            f"<style>\n{style}</style></head><body><main>",
+            *body,
+            "</main></body></html>\n",
+        ]
+    )
+
+
+def _text(text: str) -> str:
+    return escape(plain(text))
+
+
+def _finding(finding: Finding) -> str:
+    headline, text = _text(finding.headline), _text(finding.text)
+    return f'<li class="{finding.tone}"><strong>{headline}</strong> {text}</li>'
+
+
+def _section(table: Table) -> str:
+    return f"<section><h2>{_text(table.title)}</h2>{_table(table)}</section>"
+
+
+def _details(table: Table) -> str:
+    state = " open" * (len(table.rows) <= OPEN_ROWS)
+    return f"<details{state}><summary>{_text(table.title)}</summary>{_table(table)}</details>"
+
+
+def _table(table: Table) -> str:
+    heads, columns = [], []
+    for at, header in enumerate(table.headers):
+        kind = "key" if at < table.keys else "number" if table.is_numeric(at) else ""
+        swatch = f'<i class="swatch {header}"></i>' if header in PARTS and kind == "number" else ""
+        heads.append(f'<th class="{kind}" scope="col">{swatch}{_text(header)}</th>')
+        cells = [row[at] for row in table.rows]
+        aside = max(len(cell.aside) for cell in cells)
+        columns.append([_cell(cell, kind, aside) for cell in cells])
+    rows = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True))
+    notes = "".join(f'<p class="note">{_text(note)}</p>' for note in table.notes)
+    return (
+        f'<div class="scroll"><table><thead><tr>{"".join(heads)}</tr></thead>'
+        f"<tbody>\n{rows}</tbody></table></div>{notes}"
+    )
+
+
+def _cell(cell: Cell, kind: str, aside_width: int) -> str:
+    content = _text(cell.text)
+    if cell.tone in PARTS:
+        content = f'<i class="swatch {cell.tone}"></i>{content}'
+    if cell.emulated:
+        content += f'<abbr title="emulated">{EMULATED_MARK}</abbr>'
+    if aside_width:
+        content += f' <small style="width:{aside_width}ch">{_text(cell.aside)}</small>'
+    if cell.bar:
+        parts = (
+            f'<i class="{part}" style="width:{share:.1%}"></i>' for part, share in cell.bar.items()
+        )
+        content = f'<span class="bar">{"".join(parts)}</span>{content}'
+    classes = [kind, cell.tone * (cell.tone not in PARTS), "prose" * (len(cell.text) > PROSE)]
+    return f'<td class="{" ".join(filter(None, classes))}">{content}</td>'
+
+
+def _chart(chart: Chart) -> str:
+    named = (s for s in chart.series if s.colour is not None or s.style == "guide")
+    entries = {s.name: s for s in sorted(named, key=lambda s: (s.colour is None, s.colour))}
+    legend = "".join(
+        f'<li><i class="swatch {svg.colour_class(series)}"></i>{_text(name)}</li>'
+        for name, series in list(entries.items())[:MOST_IN_LEGEND]
+    )
+    note = chart.note
+    if len(entries) > MOST_IN_LEGEND or chart.note:
+        note += " Point at a line for its name."
+    return (
+        f"<figure><figcaption>{_text(chart.title)}</figcaption>{svg.draw(chart)}"
+        f'<ul class="legend">{legend}</ul><p class="note">{_text(note)}</p></figure>'
+    )

@@ -1,0 +1,204 @@
+"""The tables with a line for each row or job."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from expkit.report.axes import is_about_speed
+from expkit.report.document import Cell, Table, figure_cell, listing, number, share_cell
+from expkit.report.jobs import EPOCH, RATE, best_of
+from expkit.report.study import Row, Study, brief, grouped
+
+MOST_METRICS = 3  # in the main table, for jobs that monitor none
+MOST_OPERATORS = 10
+MOST_PROFILES = 8
+PARTS = ("storage", "decoding", "communication", "model")
+
+Columns = dict[str, Callable[[Row], Cell]]
+
+
+def by_row(title: str, rows: Sequence[Row], columns: Columns, notes: Sequence[str] = ()) -> Table:
+    """A table that names each row by its labels."""
+    axes = list(rows[0].labels) if rows else []
+    lines = [
+        [Cell(brief(label)) for label in row.labels.values() or [row.name]]
+        + [cell(row) for cell in columns.values()]
+        for row in rows
+    ]
+    return Table(title, [*(axes or ["job"]), *columns], lines, len(axes) or 1, list(notes))
+
+
+def speed(name: str) -> Callable[[Row], Cell]:
+    return lambda row: figure_cell(row.figure(name), emulated=row.emulated)
+
+
+def metric(name: str) -> Callable[[Row], Cell]:
+    return lambda row: figure_cell(row.figure(name), digits=4)
+
+
+def overview(study: Study, rows: Sequence[Row], efficiency: dict[str, float]) -> Table:
+    """`efficiency` is by the folder of a row's job."""
+    fastest = max((rate.mean for row in rows if (rate := row.sound(RATE))), default=0.0)
+
+    def rate(row: Row) -> Cell:
+        cell = speed(RATE)(row)
+        if len(rows) > 1 and fastest and (figure := row.sound(RATE)):
+            cell.bar = {"rate": figure.mean / fastest}
+        return cell
+
+    columns: Columns = {}
+    notes = [_tie(study, leader) for leader in study.ties]
+    if not all(job.complete for job in study.jobs):
+        columns["status"] = _status
+    if any(len(row.jobs) > 1 for row in rows):
+        columns["n"] = _count
+        notes.append("Mean ± standard deviation over n finished repeats or seeds.")
+    names = [best_of(name) for name in study.monitors] or _metric_names(study)[:MOST_METRICS]
+    columns |= {name: metric(name) for name in names}
+    columns["samples/s"] = rate
+    if any(map(is_about_speed, study.swept)) or len(rows) == 1:
+        columns["s/epoch"] = speed(EPOCH)
+    columns["scaling"] = lambda row: share_cell(efficiency.get(row.job.url), row.emulated)
+    columns["limit"] = _limit
+    if not fastest:
+        columns["seconds"] = speed("total_seconds")
+    if efficiency:
+        notes.append("Scaling is the rate per process, against that of the fewest processes.")
+    if short := sum(RATE in job.figures and job.result.timing.steady_samples_per_second is None
+                    and bool(job.result.epochs) for job in study.jobs):  # fmt: skip
+        which = "The" if short == len(study.jobs) else f"For {short} of the jobs, the"
+        notes.append(f"{which} rate includes warm-up: there were too few steps for a steady one.")
+    table = by_row("Jobs", rows, columns, notes)
+    if table.is_empty:
+        return by_row("Jobs", rows, {"status": _status}, notes)
+    return table
+
+
+def _tie(study: Study, leader: str) -> str:
+    def follows(row: Row) -> str:
+        return " ".join(f"{axis}={brief(row.tied[axis])}" for axis in study.ties[leader])
+
+    return " ".join(
+        f"{leader}={listing((row.labels[leader] for row in rows), 6, ',')} has {values}."
+        for values, rows in grouped(study.rows, follows).items()
+    )
+
+
+def _status(row: Row) -> Cell:
+    status = row.job.result.status
+    return Cell(status, tone={"COMPLETE": "", "ERROR": "bad"}.get(status, "warning"))
+
+
+def _count(row: Row) -> Cell:
+    done, asked = sum(job.complete for job in row.jobs), len(row.jobs)
+    if done == asked:
+        return Cell(str(done), numeric=True)
+    return Cell(f"{done}/{asked}", numeric=True, tone="bad")
+
+
+def limit_of(row: Row) -> str:
+    """The verdict of most of its jobs."""
+    votes = Counter(job.verdict.limit for job in row.counted if job.verdict)
+    return max(votes, key=votes.__getitem__, default="")
+
+
+def _limit(row: Row) -> Cell:
+    return Cell(limit_of(row), tone=limit_of(row))
+
+
+def _metric_names(study: Study) -> list[str]:
+    return list(dict.fromkeys(name for job in study.jobs for name in job.result.metrics))
+
+
+def timing(rows: Sequence[Row]) -> Table:
+    def split(row: Row) -> Cell:
+        parts = {part: row.figure(f"{part}_share") for part in PARTS}
+        return Cell(bar={part: share.mean for part, share in parts.items() if share})
+
+    def share(part: str) -> Callable[[Row], Cell]:
+        def cell(row: Row) -> Cell:
+            figure = row.figure(f"{part}_share")
+            return share_cell(figure.mean if figure else None, row.emulated and part == "storage")
+
+        return cell
+
+    columns: Columns = {
+        "start-up s": speed("startup_seconds"),
+        "first step s": speed("first_step_seconds"),
+        "warm-up s": speed("warmup_seconds"),
+        "steady s": speed("steady_seconds"),
+        "saving s": speed("checkpoint_seconds"),
+        "total s": speed("total_seconds"),
+        **{part: share(part) for part in PARTS},
+        "": split,
+    }
+    note = (
+        "The first step includes compilation, and warm-up includes the first step. "
+        "The shares, like the rate, are of the steady time alone."
+    )
+    return by_row("Where the time went", rows, columns, [note])
+
+
+def conditions(rows: Sequence[Row]) -> Table:
+    """What each row ran on and with, for judging whether a comparison is fair."""
+
+    def all_of(value: Callable[..., str | None]) -> Callable[[Row], Cell]:
+        return lambda row: Cell(listing(filter(None, map(value, row.jobs)), 2, ", "))
+
+    def cache(name: str) -> Callable[[Row], Cell]:
+        return all_of(lambda job: job.result.caches.get(name))
+
+    caches = dict.fromkeys(name for row in rows for job in row.jobs for name in job.result.caches)
+    columns = {f"{name} cache": cache(name) for name in caches} | {
+        "batches": all_of(lambda job: (job.result.data_fingerprint or "")[:8]),
+        "code": all_of(lambda job: (job.code or "")[:8]),
+        "ran on": all_of(lambda job: job.result.hardware),
+        "folder": all_of(lambda job: job.name),
+    }
+    note = "Caches are as each job found them. Equal hashes mean equal batches, or equal code."
+    return by_row("Conditions", rows, columns, [note])
+
+
+def metrics(study: Study, rows: Sequence[Row]) -> Table:
+    return by_row("Final metrics", rows, {name: metric(name) for name in _metric_names(study)})
+
+
+def advice(rows: Sequence[Row]) -> Table:
+    def next_step(row: Row) -> Cell:
+        verdicts = (job.verdict for job in row.counted if job.verdict)
+        return Cell(next((v.advice for v in verdicts if v.limit == limit_of(row)), ""))
+
+    judged = [row for row in rows if limit_of(row)]
+    return by_row("What to try next", judged, {"limit": _limit, "advice": next_step})
+
+
+def trouble(study: Study) -> Table:
+    lines = [
+        [Cell(job.name), _status(Row({}, [job])), Cell(job.cause)]
+        for job in study.jobs
+        if job.cause
+    ]
+    return Table("Unfinished or damaged", ["folder", "status", "cause"], lines, 1)
+
+
+def operators(rows: Sequence[Row]) -> list[Table]:
+    def line(operator: dict) -> list[Cell]:
+        share = share_cell(operator["share"])
+        share.bar = {"rate": operator["share"]}
+        return [
+            Cell(operator["name"]),
+            Cell(f"{operator['calls']:,.0f}", numeric=True),
+            Cell(number(operator["self_seconds"] * 1e3), numeric=True),
+            share,
+        ]
+
+    profiled = [row for row in rows if row.job.result.operators]
+    return [
+        Table(
+            f"Top operators: {row.name}",
+            ["operator", "calls", "own ms", "share"],
+            [line(operator) for operator in row.job.result.operators[:MOST_OPERATORS]],
+            keys=1,
+            detail=len(profiled) > 1,
+        )
+        for row in profiled[:MOST_PROFILES]
+    ]
