@@ -19,12 +19,12 @@ from pathlib import Path
 from datasets import local_store
 from expkit.config.dataset import DatasetConfig
 from expkit.data import shapes
-shapes.make(local_store(Path(sys.argv[1], "shapes")), DatasetConfig(), Path(sys.argv[1], "cache"))
+shapes.make(local_store(Path(sys.argv[1], "shapes")), DatasetConfig(), Path(sys.argv[1], sys.argv[2]))
 """
 
 
-def start(folder):
-    return subprocess.Popen([sys.executable, "-c", MAKE, folder])
+def start(folder, cache="cache"):
+    return subprocess.Popen([sys.executable, "-c", MAKE, folder, cache])
 
 
 def versions(folder):
@@ -37,7 +37,7 @@ def test_shapes_is_made_whole_and_once_despite_a_kill_and_a_race(tmp_path):
         while victim.poll() is None and not (root / "train/cross").exists():
             time.sleep(0.005)
         victim.kill()
-    assert [racer.wait() for racer in [start(tmp_path), start(tmp_path)]] == [0, 0]
+    assert [racer.wait() for racer in [start(tmp_path), start(tmp_path, "other")]] == [0, 0]
 
     before = versions(root)
     shapes.make(local_store(root), DatasetConfig(), tmp_path / "another cache")

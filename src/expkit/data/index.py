@@ -40,7 +40,7 @@ class Index:
     ) -> "Index":
         """Each file is one sample, and its name is the key."""
         ids = np.arange(len(files), dtype=np.int32)
-        zeros = np.broadcast_to(np.int64(0), len(files))
+        zeros = _zeros(len(files))
         return cls(files.names, files, ids, zeros, files.sizes, labels, classes, False, notes=notes)
 
     @classmethod
@@ -111,12 +111,12 @@ class Index:
             "sizes": self.objects.sizes,
             "versions": self.objects.versions,
             "labels": self.labels,
+            "object_ids": self.object_ids,  # saved for files too, so that processes share them
         }
         if self.packed:  # for files, these follow from the others
             arrays |= {
                 "keys": self.keys.text,
                 "key_bounds": self.keys.bounds,
-                "object_ids": self.object_ids,
                 "offsets": self.offsets,
                 "lengths": self.lengths,
             }
@@ -161,21 +161,23 @@ class Index:
             )
         names = Strings(load("names"), load("name_bounds"))
         objects = Listing(names, load("sizes"), load("versions"))
-        notes = tuple(header["notes"])
-        if not header["packed"]:
-            return cls.of_files(objects, load("labels"), header["classes"], notes)
+        packed = header["packed"]
         return cls(
-            Strings(load("keys"), load("key_bounds")),
+            Strings(load("keys"), load("key_bounds")) if packed else names,
             objects,
             load("object_ids"),
-            load("offsets"),
-            load("lengths"),
+            load("offsets") if packed else _zeros(len(objects)),
+            load("lengths") if packed else objects.sizes,
             load("labels"),
             header["classes"],
-            packed=True,
-            local=header["local"],
-            notes=notes,
+            packed,
+            header["local"],
+            tuple(header["notes"]),
         )
+
+
+def _zeros(count: int) -> np.ndarray:
+    return np.broadcast_to(np.int64(0), count)  # takes no memory
 
 
 def take_entries(listing: Listing, ids: np.ndarray) -> Listing:

@@ -29,14 +29,17 @@ def make(store: Store, dataset: DatasetConfig, cache: Path) -> None:
     """Writes the default layout, whatever parts of it `dataset` selects."""
     if _is_whole(store):
         return
-    with making(cache / "locks" / fingerprint(store.identity)):
+    # The marker is looked for last, since whoever writes these folders writes it first.
+    if any(len(store.list(name)) for name in (*SIZES, "shards")) and store.get(MARKER) is None:
+        raise InputError(
+            f"{store.url} holds other data, and dataset={dataset.name} would write its own "
+            "pictures there. To train on yours, use dataset=image_folder."
+        )
+    # On a disk the lock lies with the data, which runs may share while their caches differ.
+    lock = cache / "locks" / fingerprint(store.identity) if store.remote else store.url_of(MARKER)
+    with making(Path(lock)):
         if _is_whole(store):
             return
-        if store.get(MARKER) is None and any(len(store.list(name)) for name in (*SIZES, "shards")):
-            raise InputError(
-                f"{store.url} holds other data, and dataset={dataset.name} would write its own "
-                "pictures there. To train on yours, use dataset=image_folder."
-            )
         store.write(MARKER, b"started")
         names = [
             f"{split}/{CLASSES[i % len(CLASSES)]}/{i:04d}.jpg"

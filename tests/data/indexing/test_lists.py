@@ -48,6 +48,17 @@ def test_whatever_a_csv_writer_writes_is_read_back(rows, delimiter, header):
     assert [(row.path, row.label) for row in parse(text, "list")] == rows
 
 
+def test_accents_match_however_they_are_encoded(root, train):
+    write_files(root, ["img/cafe\u0301/a.jpg", "img/cafe\u0301/b.jpg"])
+    write_files(root, {"t.txt": "img/caf\xe9/a.jpg caf\xe9\nimg/caf\xe9/b.jpg cafe\u0301"})
+    assert list(train(train="t.txt").values()) == ["caf\xe9"] * 2
+
+
+def test_a_column_of_sizes_is_no_label(root, train):
+    write_files(write_files(root, ["a.jpg"]), {"t.csv": "id,file,width\n1,a.jpg,640"})
+    assert train(train="t.csv") == {"a.jpg": None}
+
+
 def test_numbers_are_class_ids_in_every_split(root, index):
     write_files(root, ["a.jpg", "b.jpg", "c.jpg", "d.jpg"])
     write_files(root, {"t.txt": "b.jpg 10\na.jpg 2\nc.jpg 0\n", "v.txt": "d.jpg 10.0\n"})

@@ -23,7 +23,7 @@ from expkit.progress import progress
 from expkit.storage.objects import Listing
 from expkit.storage.store import Store
 
-RULES = 1  # raise this when the same data would be indexed differently
+RULES = 2  # raise this when the same data would be indexed differently
 MANIFEST = "manifest.json"
 
 
@@ -50,14 +50,14 @@ def fingerprint(*parts: object) -> str:
 
 @contextmanager
 def making(path: Path) -> Iterator[None]:
-    """Lets one process at a time make `path`, which lies in the cache."""
+    """Lets one process at a time make `path`."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
             yield
     except OSError as error:
         raise ExpkitError(
-            f"Can't make {path}: {error}. Free some space, or move storage.cache_dir."
+            f"Can't make {path}: {error}. It needs a writable folder with room; see storage.cache_dir."
         ) from error
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from expkit.data.index import UNLABELLED, Index
-from expkit.data.indexing.names import examples
+from expkit.data.indexing.names import composed, examples
 from expkit.errors import InputError
 
 MAX_SPARSE_ID = (
@@ -16,7 +16,7 @@ MAX_SPARSE_ID = (
 )
 
 _NUMBER = re.compile(r"([0-9]{1,18})(?:\.0*)?")
-_NO_LABEL = (None, "", "-1", "-1.0")
+_NO_LABEL = {"", "-1", "-1.0"}
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
@@ -31,9 +31,10 @@ def encode(texts: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:
     """Each text's place among the distinct ones, and those, sorted."""
     seen: dict[str | None, int] = {}
     firsts = array("i", (seen.setdefault(text, len(seen)) for text in texts))
-    classes = sorted(text for text in seen if text and text not in _NO_LABEL)
-    places: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
-    order = np.array([places.get(text, UNLABELLED) for text in seen], np.int32)
+    names = [composed(text or "") for text in seen]
+    classes = sorted(set(names) - _NO_LABEL)
+    places = {name: place for place, name in enumerate(classes)}
+    order = np.array([places.get(name, UNLABELLED) for name in names], np.int32)
     return order[np.frombuffer(firsts, np.int32)], classes
 
 

@@ -3,8 +3,9 @@
 import io
 import posixpath
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,15 @@ import numpy as np
 from expkit.data.index import Index, take_entries
 from expkit.data.indexing.keeping import Source, fingerprint, keep_value
 from expkit.data.indexing.labels import encode
-from expkit.data.indexing.names import OWN_FOLDER, examples, list_folder, tidy, without_folder
+from expkit.data.indexing.names import OWN_FOLDER, composed, examples, tidy, without_folder
 from expkit.data.indexing.rows import Row, parse
 from expkit.errors import InputError
 from expkit.progress import progress
 from expkit.storage.objects import Entry, Listing
 from expkit.storage.store import Store
 from expkit.strings import hashes
+
+LISTINGS = 8  # folders at once
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,7 @@ def list_source(store: Store, entry: Entry, cache: Path) -> Source:
     version = fingerprint(store.identity, entry)
     outline = _Outline(**keep_value(cache, version, lambda: asdict(_outline(store, entry))))
     base = _base(store, entry, outline.samples)
-    listing = Listing.join(
-        [without_folder(list_folder(store, _join(base, t)), OWN_FOLDER) for t in outline.trees]
-        + [_files_in(store, _join(base, folder)) for folder in outline.flats]
-    )
+    listing = _listing(store, entry, base, outline)
     key = fingerprint("list", entry, base, listing)
     return Source(entry.name, key, lambda: _build(store, entry, base, listing))
 
@@ -63,8 +63,10 @@ def _outline(store: Store, entry: Entry) -> _Outline:
         if not folder or _is_outside(folder):
             flats.append(folder)
         else:
-            top = folder.partition("/")[0]
-            trees[top] = posixpath.commonpath([trees.get(top, folder), folder])
+            # The store may spell accents another way, so the listing starts above them.
+            tree = "/".join(takewhile(str.isascii, folder.split("/")))
+            top = tree.partition("/")[0]
+            trees[top] = posixpath.commonpath([trees.get(top, tree), tree])
     samples = [row.path for row in islice(_rows(store, entry), 5)]
     return _Outline(samples, list(trees.values()), flats)
 
@@ -77,9 +79,20 @@ def _join(base: str, path: str) -> str:
     return path if not base or "://" in path else tidy(posixpath.join(base, path))
 
 
-def _files_in(store: Store, folder: str) -> Listing:
-    listing = list_folder(store, folder, recursive=False)
-    return take_entries(listing, np.flatnonzero([name[-1] != "/" for name in listing.names]))
+def _listing(store: Store, entry: Entry, base: str, outline: _Outline) -> Listing:
+    with (
+        progress(f"Listing the files of {entry.name}") as advance,
+        ThreadPoolExecutor(LISTINGS if store.remote else 1) as pool,
+    ):
+
+        def tree(folder: str) -> Listing:
+            return without_folder(store.list(_join(base, folder), True, advance), OWN_FOLDER)
+
+        def flat(folder: str) -> Listing:
+            found = store.list(_join(base, folder), False, advance)
+            return take_entries(found, np.flatnonzero([name[-1] != "/" for name in found.names]))
+
+        return Listing.join([*pool.map(tree, outline.trees), *pool.map(flat, outline.flats)])
 
 
 def _base(store: Store, entry: Entry, samples: list[str]) -> str:
@@ -103,6 +116,9 @@ def _build(store: Store, entry: Entry, base: str, listing: Listing) -> Index:
                 yield _join(base, row.path)
 
         wanted, present = hashes(names()), hashes(listing.names)
+        if not np.isin(wanted, present).all():
+            texts.clear()
+            wanted, present = hashes(map(composed, names())), hashes(map(composed, listing.names))
         if len(missing := np.flatnonzero(~np.isin(wanted, present))):
             row = next(islice(_rows(store, entry), missing[0], None))
             raise InputError(

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import islice
@@ -17,7 +18,10 @@ from expkit.storage.objects import Entry, Listing
 from expkit.storage.store import Store
 
 # In order of preference, for a sample that has several pictures.
-PICTURES = ("jpg", "jpeg", "jpe", "jfif", "webp", "png", "bmp", "tif", "tiff", "gif", "ppm", "pgm")
+PICTURES = (
+    *("jpg", "jpeg", "jpe", "jfif", "mpo", "webp", "png", "bmp", "tif", "tiff", "gif"),
+    *("ppm", "pgm", "pbm", "pnm"),
+)
 OWN_FOLDER = ".expkit"  # beside the data: what `expkit prepare` publishes
 MAX_EXPANSION = 1_000_000
 
@@ -54,6 +58,11 @@ def tidy(name: str) -> str:
         return name.rstrip("/")
     name = posixpath.normpath(name)
     return "" if name == "." else name
+
+
+def composed(text: str) -> str:
+    """One spelling of accents: macOS often stores a letter and its accent apart."""
+    return unicodedata.normalize("NFC", text)
 
 
 def examples(names: Sequence[str]) -> str:

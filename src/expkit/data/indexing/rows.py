@@ -16,8 +16,9 @@ _END = rf"\.(?:{'|'.join(PICTURES)})"
 _NAMES_PICTURE = re.compile(rf"{_END}(?![^\s,;|\"'])", re.IGNORECASE)
 _SPACED = re.compile(rf"([\"']?)(.*{_END})\1(?:\s+(.*))?", re.IGNORECASE)
 _NAMES_FILE = re.compile(r"\w\.[a-z]\w{1,3}\b[\s,;|\"]+\w", re.IGNORECASE)
+_NAMES_LABEL = re.compile(rf"(?:^|[\t,;|])\W*(?:{'|'.join(LABEL_COLUMNS)})\W*(?:$|[\t,;|])", re.I)
 _SEVERAL_NUMBERS = re.compile(r"[-\d.]+(?:[\s,;]+[-\d.]+)+")
-_ROW_NUMBERS = ("", "id", "index", "unnamed:_0")
+_NOT_LABELS = ("", "id", "index", "unnamed:_0", "width", "height", "size", "split", "caption")
 
 
 class Row(NamedTuple):
@@ -42,7 +43,8 @@ def parse(text: Iterator[str], where: str) -> Iterator[Row]:
     for number, line in preview[:first]:
         if _NAMES_FILE.search(line):
             raise InputError(f"{where}, line {number}: `{line}` is neither a header nor a picture.")
-    header = preview[first - 1][1] if first else ""
+    above = [line for _, line in reversed(preview[:first])]
+    header = next(chain(filter(_NAMES_LABEL.search, above), above), "")
     body = [line for _, line in preview[first:] if _NAMES_PICTURE.search(line)]
     delimiter = next((d for d in "\t,;|" if _delimits(d, body)), None)
     split = _Columns(delimiter, header, body, where).split if delimiter else _split_at_space
@@ -89,7 +91,7 @@ class _Columns:
         others = [
             i
             for i in range(max(self.width, len(names)))
-            if i != self.path and not (names and names[i] in _ROW_NUMBERS)
+            if i != self.path and not (names and names[i] in _NOT_LABELS)
             if names or any(row[i] for row in rows)
         ]
         self.width = max(self.width, len(names))

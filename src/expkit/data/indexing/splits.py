@@ -14,6 +14,7 @@ from expkit.data.index import UNLABELLED, Index
 from expkit.data.indexing.holdout import hold_out
 from expkit.data.indexing.keeping import fingerprint, keep, keep_source, keep_value, publish_source
 from expkit.data.indexing.labels import unify
+from expkit.data.indexing.names import is_archive, tidy
 from expkit.data.indexing.sources import SPLITS, locate, neighbours, setting_of
 from expkit.errors import InputError
 from expkit.storage.store import Store
@@ -109,7 +110,12 @@ def _overlooked_val(store: Store, dataset: DatasetConfig, layout: str) -> list[s
     key = setting_of("val", layout)
     if (given := getattr(dataset, key)) is None:
         return []
-    names = [name for name in neighbours(store, given) if _LIKE_VAL.search(name)]
+    names = [
+        name
+        for name in neighbours(store, given)
+        if _LIKE_VAL.search(name) and tidy(name) != tidy(given)
+        if layout == "files" or is_archive(name)
+    ]
     return [f"To validate on {name} instead, set dataset.{key}." for name in names[-1:]]
 
 
