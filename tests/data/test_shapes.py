@@ -19,7 +19,8 @@ from pathlib import Path
 from datasets import local_store
 from expkit.config.dataset import DatasetConfig
 from expkit.data import shapes
-shapes.make(local_store(Path(sys.argv[1], "shapes")), DatasetConfig(), Path(sys.argv[1], sys.argv[2]))
+folder = Path(sys.argv[1])
+shapes.make(local_store(folder / "shapes"), DatasetConfig(), folder / sys.argv[2])
 """
 
 

@@ -57,7 +57,7 @@ def making(path: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise ExpkitError(
-            f"Can't make {path}: {error}. It needs a writable folder with room; see storage.cache_dir."
+            f"Can't make {path}: {error}. Free some space, or check storage.cache_dir."
         ) from error
 
 
