@@ -58,7 +58,7 @@ class Bucket(Backend):
                 return [part], [page._replace(token=token)]
             return [part], _divide(found[0].name, found[-1].name, page, len(folder))
 
-        return listing.gather(visit, _Page(), listing.THREADS, on_progress)
+        return listing.gather(visit, _Page(), on_progress)
 
     def _page(
         self, bucket: str, folder: str, page: _Page, recursive: bool

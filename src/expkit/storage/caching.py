@@ -27,13 +27,12 @@ def cached(store: Store, storage: StorageConfig, cold: bool) -> Iterator[Store]:
         yield store
         return
     digest = hashlib.blake2b(store.identity.encode(errors="surrogateescape"), digest_size=8)
-    area = (
-        cache_dir(storage) / "bytes" / (f"cold-{uuid.uuid4().hex}" if cold else digest.hexdigest())
-    )
+    root = cache_dir(storage) / (f"cold/{uuid.uuid4().hex}" if cold else "bytes")
+    area = root / digest.hexdigest()
     ledger = Ledger(area)
     with ExitStack() as stack:
         if cold:
-            stack.enter_context(companion("expkit.storage.scratch", str(area)))
+            stack.enter_context(companion("expkit.storage.scratch", str(root)))
         try:
             stack.enter_context(ledger.in_use())
             cap = ledger.auto_cap() if auto else int(float(storage.cache_gb) * 1e9)

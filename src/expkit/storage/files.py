@@ -35,10 +35,7 @@ class Files(Backend):
                         yield Entry(folder + name, status.st_size, status.st_mtime_ns)
 
         return listing.gather(
-            lambda folder, _: listing.runs(entries(folder), recursive),
-            prefix,
-            listing.THREADS if self.remote else 1,
-            on_progress,
+            lambda folder, _: listing.runs(entries(folder), recursive), prefix, on_progress
         )
 
     def stat(self, place: str) -> Entry | None:

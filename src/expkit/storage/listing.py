@@ -15,7 +15,7 @@ _RUN = 4096  # entries that are Python objects at one time
 
 
 def gather(
-    visit: Callable[[Task, bool], Found[Task]], first: Task, threads: int, on_progress: OnProgress
+    visit: Callable[[Task, bool], Found[Task]], first: Task, on_progress: OnProgress
 ) -> Listing:
     """Visits `first` and every task that a visit gives; a visit is told if threads are idle.
 
@@ -23,13 +23,13 @@ def gather(
     """
     parts: list[Listing] = []
     done: SimpleQueue[Future[Found[Task]]] = SimpleQueue()
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(THREADS)
     pending = 0
     tasks: Sequence[Task] = [first]
     try:
         while pending := pending + len(tasks):
             for task in tasks:
-                pool.submit(visit, task, pending < threads).add_done_callback(done.put)
+                pool.submit(visit, task, pending < THREADS).add_done_callback(done.put)
             found, tasks = done.get().result()
             pending -= 1
             parts += [part for part in found if len(part)]

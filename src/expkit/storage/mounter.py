@@ -12,7 +12,7 @@ import sys
 from contextlib import suppress
 
 MOUNT_POINT = "mount"
-EXIT_S = 2.0  # gcsfuse stays for as long as any process has one of its files open
+EXIT_S = 1.0  # gcsfuse stays for as long as any process has one of its files open
 
 
 def main(scratch: str, output: str, *command: str) -> None:

@@ -85,7 +85,7 @@ class Protocol(Backend):
             later = [e.name for e in entries if recursive or not e.name.endswith("/")]
             return [Listing.of([folder]) for folder in folders], later
 
-        return listing.gather(visit, prefix, listing.THREADS, on_progress)
+        return listing.gather(visit, prefix, on_progress)
 
     def stat(self, place: str) -> Entry | None:
         info = self._call("Reading", place, lambda fs, path: fs.info(path, **self._limit(fs, 0)))

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from expkit.storage.objects import Entry, Span
+from expkit.storage.retries import abandoned
 from expkit.storage.store import Store
 
 MEMORY = 256 << 20  # no further group is started once the waiting ones hold this much
 SPAN_COST = 400  # bytes of bookkeeping, which outweigh a tiny sample
 GAP = 8 << 10  # unwanted bytes that a request may cross: a sample's tar headers and label
 MERGED = 4 << 20  # merging makes no request larger than this
-FIRST_DEPTH, MERGING_DEPTH, MOST_DEPTH = 4, 32, 256
+FIRST_DEPTH, MOST_DEPTH = 4, 256
 FEWEST_THREADS, MOST_THREADS = 16, 256
 
 
@@ -72,8 +73,7 @@ class _Window:
             return None
         group = self._held.popleft()
         self._cost -= group.cost
-        # Refilled by halves: neighbours in a shard are in different groups, and merge only if
-        # they are planned together.
+        # Refilled by halves: neighbours in different groups merge only if planned together.
         if len(self._held) <= self._depth // 2 and self._cost <= MEMORY // 2:
             self._take(self._depth - len(self._held))
         if not group.ready.is_set():
@@ -114,8 +114,6 @@ class _Window:
             for request in requests:
                 self.fetchers.fetch(request)
             return
-        if self._adapts and any(r.stop - r.start < r.entry.size for r in requests):
-            self._depth = max(self._depth, MERGING_DEPTH)
         self.fetchers.submit(requests)
 
 
@@ -152,7 +150,7 @@ class _Fetchers:
         self._queue: SimpleQueue[_Request | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._threads = self._width = 0
-        self._closed = False
+        self._closed = threading.Event()
 
     def submit(self, requests: Sequence[_Request]) -> None:
         if requests and not self._width:  # wide enough to get one group in one round trip
@@ -173,12 +171,13 @@ class _Fetchers:
             self._threads += 1
 
     def close(self) -> None:
-        self._closed = True
+        self._closed.set()
         for _ in range(self._threads):
             self._queue.put(None)
 
     def _work(self) -> None:
-        while (request := self._queue.get()) and not self._closed:
+        abandoned.set(self._closed)
+        while (request := self._queue.get()) and not self._closed.is_set():
             self.fetch(request)
             del request  # an idle thread must not keep a used group's bytes alive
 

@@ -1,8 +1,10 @@
 """Trying again: back-off with jitter, up to a deadline."""
 
 import random
+import threading
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
 from expkit.errors import ExpkitError
@@ -14,6 +16,8 @@ FIRST_PAUSE_S = 0.02
 LONGEST_PAUSE_S = 8.0
 UNREACHED_S = 3.0  # a server that has never answered is more likely mistyped than down
 _jitter = random.SystemRandom()  # the global generator belongs to the experiment
+# Once a thread's event is set, nobody wants its reads any more.
+abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
 
 
 class Transient(Exception):
@@ -44,6 +48,7 @@ def retried(attempt: Callable[[], T], what: str, retry_s: float, counters: Count
                 )
                 count = "1 try" if tries == 1 else f"{tries} tries"
                 raise ExpkitError(f"{what} failed after {count}: {failure}. {remedy}") from None
+        if abandoned.get(threading.Event()).wait(min(left, pause * _jitter.uniform(0.5, 1.5))):
+            raise ExpkitError(f"{what} was abandoned.")
         counters.add("retries")
-        time.sleep(min(left, pause * _jitter.uniform(0.5, 1.5)))
         pause = min(2 * pause, LONGEST_PAUSE_S)
