@@ -3,6 +3,7 @@
 import argparse
 
 from expkit.commands.arguments import folder_at, split
+
 from expkit.errors import InputError
 from expkit.report import write_report
 

@@ -6,11 +6,10 @@ from expkit.config.changes import among
 from expkit.report.axes import is_about_speed, show
 from expkit.report.document import Finding, count, listing
 from expkit.report.jobs import Job
-from expkit.report.study import Study, grouped
-from expkit.report.tables import limit_of
+from expkit.report.study import Row, Study, brief, grouped
 from expkit.runs.result import Status
 
-MOST_NOTES = 5
+MOST_NOTES = MOST_LIMITS = 5
 
 # With the number of steps, these decide which samples each step sees.
 _DECIDE_BATCHES = (
@@ -28,38 +27,40 @@ _LIMITS = {"decoding": "decoding and augmentation", "model": "the model"}
 def unfinished(study: Study) -> Iterator[Finding]:
     jobs = [job for job in study.jobs if not job.complete]
     for status, same in grouped(jobs, lambda job: job.result.status).items():
-        verb = (
-            "failed"
-            if status == Status.ERROR
-            else f"{'are' if same[1:] else 'is'} {status.lower()}"
-        )
-        yield Finding(
-            f"{len(same)} of {count(len(study.jobs), 'job')} {verb}.",
-            f"{listing(job.name for job in same)}.",
-            "bad" if status == Status.ERROR else "warning",
-        )
+        failed = status == Status.ERROR
+        verb = "failed" if failed else f"{'are' if same[1:] else 'is'} {status.lower()}"
+        headline = f"{len(same)} of {count(len(study.jobs), 'job')} {verb}:"
+        names = listing(map(study.title, same), 2)
+        yield Finding(headline, f"{names}.", "bad" if failed else "warning")
 
 
 def limits(study: Study) -> Iterator[Finding]:
-    """One finding for each verdict, with the advice that suits most of its rows."""
-    judged = [row for row in study.latest if limit_of(row)]
-    for limit, rows in grouped(judged, limit_of).items():
-        advice = {
-            row: job.verdict.advice
-            for row in rows
-            for job in row.counted
-            if job.verdict and job.verdict.limit == limit
-        }
-        alike = sorted(grouped(rows, advice.__getitem__).items(), key=lambda pair: -len(pair[1]))
-        if len(rows) == len(study.latest) and len(alike) == 1:
-            who, text = " in every job" * (len(rows) > 1), alike[0][0]
-        else:
-            who = f" in {len(rows)} of {count(len(study.latest), 'config')}"
-            text = " ".join(
-                f"For {listing((row.name for row in same), 2)}: {words}"
-                for words, same in alike[:2]
-            )
-        yield Finding(f"Limited by {_LIMITS.get(limit, limit)}{who}.", text)
+    """One finding for each verdict and advice, the commonest first."""
+    verdicts = {row: verdict for row in study.latest if (verdict := row.verdict)}
+    alike = grouped(verdicts, lambda row: (verdicts[row].limit, verdicts[row].advice))
+    for (limit, advice), rows in sorted(alike.items(), key=lambda pair: -len(pair[1]))[
+        :MOST_LIMITS
+    ]:
+        yield Finding(
+            f"Limited by {_LIMITS.get(limit, limit)}{_which(rows, study.latest)}.", advice
+        )
+
+
+def _which(rows: list[Row], everything: list[Row]) -> str:
+    """Names the rows by what they share, if no other row shares it."""
+    if len(rows) == len(everything):
+        return " in every job" * (len(rows) > 1)
+    if len(rows) == 1:
+        return f" with {rows[0].name}"
+    shared = [
+        pair for pair in rows[0].labels.items() if all(pair in r.labels.items() for r in rows)
+    ]
+    if sum(all(pair in row.labels.items() for pair in shared) for row in everything) == len(rows):
+        return " with " + " ".join(f"{axis}={brief(value)}" for axis, value in shared)
+    if len(rows[0].labels) == 1 and len(rows) <= 4:
+        [axis] = rows[0].labels
+        return f" with {axis}={','.join(brief(row.labels[axis]) for row in rows)}"
+    return f" in {len(rows)} of {len(everything)} configs"
 
 
 def batches(study: Study) -> Iterator[Finding]:
@@ -72,11 +73,10 @@ def batches(study: Study) -> Iterator[Finding]:
     if len(jobs) < 2:
         return
     if len(prints) == 1:
-        which = (
-            f"{len(jobs)} jobs" if len(jobs) == len(study.jobs) else f"{len(jobs)} compared jobs"
-        )
+        which = "Both" if len(jobs) == 2 else f"All {len(jobs)}"
+        which += " jobs" if len(jobs) == len(study.jobs) else " compared jobs"
         text = f"Their data_fingerprint is {next(iter(prints))[:16]}."
-        yield Finding(f"All {which} saw the same batches.", text)
+        yield Finding(f"{which} saw the same batches.", text)
         return
     keys = [
         key for key in {key: 0 for job in jobs for key in job.config} if among(key, _DECIDE_BATCHES)
@@ -88,7 +88,10 @@ def batches(study: Study) -> Iterator[Finding]:
     alike = grouped(jobs, deciding)
     kinds = [grouped(same, lambda job: job.result.data_fingerprint) for same in alike.values()]
     if split := [kind for kind in kinds if len(kind) > 1]:
-        odd = (" against ".join(same[0].name for same in list(kind.values())[:2]) for kind in split)
+        odd = (
+            " against ".join(study.title(same[0]) for same in list(kind.values())[:2])
+            for kind in split
+        )
         yield Finding(
             "Jobs that should have seen the same batches saw different ones.",
             f"{listing(odd, 2)}. Check that the data was the same for each.",
@@ -107,8 +110,8 @@ def fairness(study: Study) -> Iterator[Finding]:
     for jobs in grouped(ran, lambda job: job.sweep).values():
         versions = list(grouped(jobs, lambda job: job.code).values())
         if len(versions) > 1 and jobs[0].sweep:
-            later = listing(job.name for same in versions[1:] for job in same)
-            text = f"{later} ran other code than {versions[0][0].name}."
+            later = listing(study.title(job) for same in versions[1:] for job in same)
+            text = f"{later} ran other code than {study.title(versions[0][0])}."
             yield Finding("The code was edited in mid-sweep.", text, "warning")
     latest = [job for row in study.latest for job in row.jobs]
     lone = {job.code for job in latest if job.code and not job.sweep}
@@ -123,8 +126,8 @@ def fairness(study: Study) -> Iterator[Finding]:
         if caches:
             said = "; ".join(f"{name} {' or '.join(kinds)}" for name, kinds in caches.items())
             warm = any("shared" in kinds for kinds in caches.values())
-            text = "A shared cache may have been filled by an earlier job." * warm
-            yield Finding(f"Caches at each start: {said}.", text, "warning" * warm)
+            text = f"{said}." + " A shared cache may have been filled by an earlier job." * warm
+            yield Finding("Caches at each start:", text, "warning" * warm)
     if emulated := sum(job.result.emulated for job in study.jobs):
         yield Finding(
             f"{emulated} of {count(len(study.jobs), 'job')} read from an emulated bucket.",

@@ -8,7 +8,7 @@ from expkit.report.axes import ABSENT, value_of
 from expkit.report.document import Document, count, date, listing
 from expkit.report.pivot import pivots
 from expkit.report.published import beside_ours
-from expkit.report.study import RUN, Study
+from expkit.report.study import RUN, Study, grouped
 
 SORTED_FROM = 13  # rows; a shorter search is easier to read in the order of its axes
 
@@ -17,16 +17,20 @@ def compose(study: Study, places: Sequence[str]) -> Document:
     workers, scaling = speed.worker_lines(study), speed.scaling_lines(study)
     ranked = learning.ranking(study)
     rows = study.rows
-    if len(ranked) >= SORTED_FROM and RUN not in study.axes:
+    if RUN in study.axes:  # the newest folder first
+        rows = [
+            row for same in [*grouped(rows, lambda r: r.labels[RUN]).values()][::-1] for row in same
+        ]
+    elif len(ranked) >= SORTED_FROM:
         rows = [*ranked, *(row for row in study.latest if row not in ranked)]
 
     findings = [
+        *trend.changes(study),
         *learning.winner(study, ranked),
         *speed.recommend_workers(workers),
         *speed.fastest(study),
         *speed.judge_scaling(scaling),
         *speed.ceilings(study),
-        *trend.changes(study),
         *checks.unfinished(study),
         *checks.limits(study),
         *checks.batches(study),

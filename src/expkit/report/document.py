@@ -35,6 +35,7 @@ class Table:
     keys: int  # how many of the first columns name the row
     notes: list[str] = field(default_factory=list)
     detail: bool = False  # left out of the terminal
+    spare: list[str] = field(default_factory=list)  # columns that a narrow terminal may leave out
 
     def __post_init__(self) -> None:
         """Drops the columns that no row fills."""
@@ -73,6 +74,7 @@ class Chart:
     x_scale: str = "linear"  # linear, count, dates, or wide: logarithmic if the values need it
     y_scale: str = "linear"  # linear, from_zero or wide
     note: str = ""
+    x_names: list[str] = field(default_factory=list)  # for x = 0, 1, ..., in place of numbers
 
 
 @dataclass

@@ -71,7 +71,7 @@ def as_json_lines(study: Study) -> str:
             "caches": pairs(job.result.caches.items()),
             "notes": job.result.notes,
         }
-        lines.append(json.dumps(record, allow_nan=False, ensure_ascii=False) + "\n")
+        lines.append(json.dumps(record, allow_nan=False) + "\n")
     return "".join(lines)
 
 

@@ -4,9 +4,11 @@ import contextlib
 import csv
 import math
 import os
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import takewhile
 from statistics import fmean
 from typing import Any
 
@@ -75,9 +77,10 @@ def find_jobs(folders: Sequence[RunFolder]) -> list[Job]:
     remote = any(folder.store.remote for folder in folders)
     with ThreadPoolExecutor(BUCKET_READERS if remote else 1) as pool:
         jobs = list(pool.map(lambda pair: _read(*pair), found))
-    shared = os.path.commonprefix([job.url.split("/")[:-1] for job in jobs])
+    levels = zip(*(job.url.split("/")[:-1] for job in jobs), strict=False)
+    shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, levels))
     for job in jobs:
-        job.name = "/".join(job.url.split("/")[len(shared) :])
+        job.name = "/".join(job.url.split("/")[shared:])
     # A sweep's jobs stay in its order; sweeps and lone runs go by date.
     began: dict[str, float] = {}
     for job in jobs:
@@ -159,7 +162,8 @@ def _checked(result: Result) -> Result:
     result.data_fingerprint = str(result.data_fingerprint) if result.data_fingerprint else None
     result.hardware, result.monitor.name = str(result.hardware), str(result.monitor.name)
     result.world_size, result.steps = int(result.world_size), int(result.steps)
-    result.started = float(result.started)
+    result.probe, result.monitor.mode = result.probe and str(result.probe), str(result.monitor.mode)
+    time.gmtime(result.started + 0.0)
     result.notes = [str(note) for note in result.notes]
     result.caches = {name: str(state) for name, state in result.caches.items()}
     result.bad_samples = dict(result.bad_samples)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from expkit.report.axes import as_number, is_about_learning
-from expkit.report.document import Chart, Finding, Series, count, figure_cell
+from expkit.report.document import Chart, Finding, Series, figure_cell, listing
 from expkit.report.jobs import best_of
 from expkit.report.study import Figure, Row, Study, brief, margin
 
@@ -32,7 +32,8 @@ def winner(study: Study, ranked: dict[Row, Figure]) -> list[Finding]:
         return []
     (best, top), (second, next_best), *_ = ranked.items()
     [name] = study.monitors
-    text = f"{name} reached {figure_cell(top, 4)}, the best of {count(len(ranked), 'config')}. "
+    text = f"{name} reached {figure_cell(top, 4)}, the best of {len(ranked)} configs, in folder"
+    text += f"{'s' * (len(best.counted) > 1)} {listing((job.name for job in best.counted), 1)}. "
     if top.mean == next_best.mean:
         text += f"It ties with {second.name}."
     else:
@@ -43,7 +44,7 @@ def winner(study: Study, ranked: dict[Row, Figure]) -> list[Finding]:
         else:
             text += ", within noise of it." if abs(top.mean - next_best.mean) <= noise else "."
     settings = " ".join(f"{key}={brief(value)}" for key, value in (best.labels | best.tied).items())
-    return [Finding(f"Winner: {settings}.", f"{text} Its folder is {best.job.name}.", "good")]
+    return [Finding(f"Winner: {settings}.", text, "good")]
 
 
 def search_charts(study: Study, ranked: dict[Row, Figure]) -> list[Chart]:
@@ -51,14 +52,20 @@ def search_charts(study: Study, ranked: dict[Row, Figure]) -> list[Chart]:
     charts = []
     for axis in filter(is_about_learning, study.swept):
         places = {row: x for row in ranked if (x := as_number(row.labels[axis])) is not None}
-        if len(set(places.values())) < 3:
+        values = sorted(set(places.values()))
+        if len(values) < 3:
             continue
+        names = []
+        if len(values) <= MOST_COLOURS:  # a grid's few values are spaced evenly, zero included
+            names = [f"{value:.4g}" for value in values]
+            places = {row: values.index(x) for row, x in places.items()}
         best = next(iter(ranked))
         series = [
             Series(row.name, [(x, ranked[row].mean)], 0 if row is best else None, style="dots")
             for row, x in places.items()
         ]
-        charts.append(Chart(f"Best {next(iter(study.monitors))}", axis, series, "wide", "wide"))
+        title = f"Best {next(iter(study.monitors))}, by {axis}"
+        charts.append(Chart(title, axis, series, "count" if names else "wide", "wide", "", names))
     return charts[:MOST_CHARTS]
 
 
@@ -68,7 +75,8 @@ def curves(study: Study, ranked: Sequence[Row]) -> list[Chart]:
     coloured = rows
     if len(rows) > MOST_COLOURS:
         coloured = list(ranked or rows)[:HIGHLIGHTED]
-        note = f"The {'best' if ranked else 'first'} {len(coloured)} are in colour."
+        which = "best" if ranked else "first"
+        note = f"The {which} {len(coloured)} are in colour. Point at a line for its name."
     colours = {row: at for at, row in enumerate(coloured)}
     names = dict.fromkeys(name for row in rows for job in row.jobs for name in job.curves)
     charts = []
@@ -79,7 +87,8 @@ def curves(study: Study, ranked: Sequence[Row]) -> list[Chart]:
             for job in row.jobs
             if (points := job.curves.get(name))
         ]
-        charts.append(
-            Chart(name, "step", series, "count", "wide" if "loss" in name else "linear", note)
-        )
+        alike = len(series) > 1 and all(line.points == series[0].points for line in series)
+        scale = "wide" if "loss" in name else "linear"
+        said = "The curves are identical, so one covers the rest." if alike else note
+        charts.append(Chart(name, "step", series, "count", scale, said))
     return charts

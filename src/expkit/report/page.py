@@ -8,19 +8,21 @@ from expkit.report.document import EMULATED_MARK, Cell, Chart, Document, Finding
 from expkit.report.tables import PARTS
 
 MOST_IN_LEGEND = 8
-OPEN_ROWS = 12  # a longer table of details starts folded
+SHORT_ROWS = 14  # a longer table goes below the charts or, if it is of details, starts folded
 PROSE = 40  # characters, from which a cell may wrap
 
 
 def render(document: Document) -> str:
     style = files("expkit.report").joinpath("page.css").read_text(encoding="utf-8")
     facts = "".join(f"<li>{_text(fact)}</li>" for fact in document.facts)
+    main = [table for table in document.tables if not table.detail]
     body = [
         f'<header><p class="brand">expkit report</p><h1>{_text(document.title)}</h1>',
         f'<ul class="facts">{facts}</ul></header>',
         f'<ul class="findings">{"".join(map(_finding, document.findings))}</ul>',
-        *(_section(table) for table in document.tables if not table.detail),
+        *(_section(table) for table in main if len(table.rows) <= SHORT_ROWS),
         f'<div class="charts">{"".join(map(_chart, document.charts))}</div>',
+        *(_section(table) for table in main if len(table.rows) > SHORT_ROWS),
         *(_details(table) for table in document.tables if table.detail),
     ]
     return "\n".join(
@@ -51,7 +53,7 @@ def _section(table: Table) -> str:
 
 
 def _details(table: Table) -> str:
-    state = " open" * (len(table.rows) <= OPEN_ROWS)
+    state = " open" * (len(table.rows) <= SHORT_ROWS)
     return f"<details{state}><summary>{_text(table.title)}</summary>{_table(table)}</details>"
 
 
@@ -90,16 +92,13 @@ def _cell(cell: Cell, kind: str, aside_width: int) -> str:
 
 
 def _chart(chart: Chart) -> str:
-    named = (s for s in chart.series if s.colour is not None or s.style == "guide")
+    named = (s for s in chart.series if s.name and (s.colour is not None or s.style == "guide"))
     entries = {s.name: s for s in sorted(named, key=lambda s: (s.colour is None, s.colour))}
     legend = "".join(
         f'<li><i class="swatch {svg.colour_class(series)}"></i>{_text(name)}</li>'
         for name, series in list(entries.items())[:MOST_IN_LEGEND]
     )
-    note = chart.note
-    if len(entries) > MOST_IN_LEGEND or chart.note:
-        note += " Point at a line for its name."
     return (
         f"<figure><figcaption>{_text(chart.title)}</figcaption>{svg.draw(chart)}"
-        f'<ul class="legend">{legend}</ul><p class="note">{_text(note)}</p></figure>'
+        f'<ul class="legend">{legend}</ul><p class="note">{_text(chart.note)}</p></figure>'
     )

@@ -28,11 +28,10 @@ def pivots(study: Study) -> list[Table]:
             tables.append(
                 _pivot(title, layout[0], list(known), lambda row: known[row].figure, mode)
             )
-    if layout := _layout(rows, is_about_learning):
-        for monitor, mode in list(study.monitors.items())[:1]:
-            best = best_of(monitor)
-            title = f"Best {monitor}"
-            tables.append(_pivot(title, *layout, lambda row: row.sound(best), mode, digits=4))  # noqa: B023
+    if study.monitors and (layout := _layout(rows, is_about_learning)):
+        monitor, mode = next(iter(study.monitors.items()))
+        best = best_of(monitor)
+        tables.append(_pivot(f"Best {monitor}", *layout, lambda row: row.sound(best), mode, 4))
     return tables
 
 

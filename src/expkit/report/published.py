@@ -71,17 +71,15 @@ def _table(name: str, theirs: dict[Row, Published]) -> Table:
         "ours": ours,
         "published": lambda row: Cell(f"{theirs[row].figure.mean:,g}", numeric=True),
     }
-    machines = {
-        "ours on": {row: row.job.result.hardware for row in theirs},
-        "published on": {row: entry.hardware for row, entry in theirs.items()},
-    }
     notes = []
-    for header, by in machines.items():
-        kinds = set(by.values()) - {""}
-        if len(kinds) == 1:
-            notes.append(f"{header.capitalize()}: {kinds.pop()}.")
+    for header, by in (
+        ("ours ran on", {row: Cell(row.job.result.hardware) for row in theirs}),
+        ("theirs ran on", {row: Cell(entry.hardware) for row, entry in theirs.items()}),
+    ):
+        if len(kinds := {cell.text for cell in by.values()} - {""}) == 1:
+            notes.append(f"{header.capitalize()} {kinds.pop()}.")
         else:
-            columns[header] = lambda row, by=by: Cell(by[row])  # type: ignore[misc]
+            columns[header] = by.__getitem__
     sources = dict.fromkeys(entry.source for entry in theirs.values() if entry.source)
     notes += [f"Source: {source}" for source in sources]
     return by_row(f"{TITLES.get(name, name)}, ours and published", list(theirs), columns, notes)

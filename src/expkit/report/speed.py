@@ -1,6 +1,7 @@
 """The answers of a sweep over how a run executes: workers, scaling and the probes' ceilings."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from expkit.report.axes import as_number, is_about_learning, is_about_speed, show
 from expkit.report.document import Chart, Finding, Series, listing, number
@@ -72,9 +73,11 @@ def recommend_workers(lines: Lines) -> list[Finding]:
             gain = rate(pick).mean / rate(line[0]).mean
             text = f"It is the fastest, at {_said(pick)}"
             text += (
-                "." if pick is line[0] else f", {gain:.2f} times {WORKERS}={_workers(line[0]):g}."
+                "."
+                if pick is line[0]
+                else f", {gain:.2f} times the rate with {_workers(line[0]):g}."
             )
-            text += " It is also the most tried, so more may help." * (pick is line[-1])
+            text += " No larger count was tried." * (pick is line[-1])
         else:
             text = (
                 f"It is the fewest within noise of the best: {_said(pick)}, "
@@ -99,8 +102,8 @@ def recommend_workers(lines: Lines) -> list[Finding]:
 def _processes(row: Row) -> float:
     """Devices, where they are known: `dp` drives several from one process."""
     devices, nodes = (row.job.config.get(key) for key in PROCESSES)
-    known = isinstance(devices, int) and isinstance(nodes, int)
-    return max(row.job.result.world_size, devices * nodes if known else 0, 1)  # type: ignore[operator]
+    asked = devices * nodes if isinstance(devices, int) and isinstance(nodes, int) else 1
+    return max(row.job.result.world_size, asked, 1)
 
 
 def scaling_lines(study: Study) -> Lines:
@@ -185,7 +188,7 @@ def charts(workers: Lines, scaling: Lines) -> list[Chart]:
     def series(lines: Lines, x: Callable[[Row], float]) -> list[Series]:
         return [
             Series(
-                (name or "measured") + " (emulated)" * any(row.emulated for row in line),
+                (name + " (emulated)" * any(row.emulated for row in line)).strip(),
                 [(x(row), rate(row).mean) for row in line],
                 colour,
                 [rate(row).spread for row in line],
@@ -199,15 +202,21 @@ def charts(workers: Lines, scaling: Lines) -> list[Chart]:
         Series("perfect scaling", [(x, y), (last, y * last / x)], None, style="guide")
         for (x, y), *_, (last, _) in (line.points for line in measured[:1])
     ]
+    percent = {url: 100 * share for url, share in efficiencies(scaling).items()}
     efficiency = [
-        Series(line.name, [(x, 100 * (y / x) / (base[1] / base[0])) for x, y in line.points],
-               line.colour, style="both")
-        for line in measured
-        for base in line.points[:1]
-    ]  # fmt: skip
-    title = "Samples per second"
+        replace(drawn, points=[(_processes(row), percent[row.job.url]) for row in line], spreads=[])
+        for drawn, line in zip(measured, scaling.values(), strict=True)
+    ]
     return [
-        Chart(title, WORKERS, series(workers, _workers), "count", "from_zero"),
-        Chart(title, "processes", measured + ideal, "count", "from_zero"),
+        Chart(
+            "Samples per second, by workers",
+            WORKERS,
+            series(workers, _workers),
+            "count",
+            "from_zero",
+        ),
+        Chart(
+            "Samples per second, by processes", "processes", measured + ideal, "count", "from_zero"
+        ),
         Chart("Scaling efficiency, %", "processes", efficiency, "count", "from_zero"),
     ]

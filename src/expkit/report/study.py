@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from expkit.report.axes import FOLDED, as_number, in_order, varying
 from expkit.report.jobs import Job
+from expkit.report.verdict import Verdict
 
 RUN = "run"  # the axis that tells apart folders with the same config, such as nights
 MOST_AXES_IN_A_NAME = 4
@@ -75,13 +76,20 @@ class Row:
     def emulated(self) -> bool:
         return any(job.result.emulated for job in self.counted)
 
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """That of most of its jobs."""
+        verdicts = [job.verdict for job in self.counted if job.verdict]
+        votes = Counter(verdict.limit for verdict in verdicts)
+        return max(verdicts, key=lambda verdict: votes[verdict.limit], default=None)
+
     @property
     def name(self) -> str:
         if RUN in self.labels and len(self.labels) == 1:
             return self.labels[RUN]
         if 0 < len(self.labels) <= MOST_AXES_IN_A_NAME:
             return self.describe()
-        return self.job.name
+        return f"job {self.job.name}"
 
     def describe(self, without: Collection[str] = ()) -> str:
         kept = self.apart_from(without)
@@ -148,6 +156,14 @@ class Study:
     def latest(self) -> list[Row]:
         """Each config's newest row. Conclusions are about these."""
         return [Row(dict(row.apart_from([RUN])), row.jobs, row.tied) for *_, row in self.histories]
+
+    def title(self, job: Job) -> str:
+        """Its folder and, where the folder's name doesn't say them, its settings."""
+        settings = {axis: brief(value) for axis, value in self.settings[job].items()}
+        said = all(f"={value}" in job.name for value in settings.values())
+        if said or len(settings) > MOST_AXES_IN_A_NAME:
+            return job.name
+        return f"{job.name} ({' '.join(f'{axis}={value}' for axis, value in settings.items())})"
 
     @property
     def swept(self) -> list[str]:

@@ -34,6 +34,8 @@ def draw(chart: Chart) -> str:
         _scale(xs, chart.x_scale, LEFT + 10, RIGHT - 10),
         _scale(ys, chart.y_scale, BOTTOM, TOP),
     )
+    if chart.x_names:
+        across.ticks = {at: escape(name) for at, name in enumerate(chart.x_names)}
     label = escape(plain(f"{chart.title} against {chart.x_label}"))
     parts = [f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}">']
     for value, text in up.ticks.items():

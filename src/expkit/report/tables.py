@@ -1,11 +1,11 @@
 """The tables with a line for each row or job."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from expkit.report.axes import is_about_speed
+from expkit.report.axes import is_about_learning, is_about_speed
 from expkit.report.document import Cell, Table, figure_cell, listing, number, share_cell
-from expkit.report.jobs import EPOCH, RATE, best_of
+from expkit.report.jobs import EPOCH, RATE, Job, best_of
 from expkit.report.study import Row, Study, brief, grouped
 
 MOST_METRICS = 3  # in the main table, for jobs that monitor none
@@ -37,7 +37,7 @@ def metric(name: str) -> Callable[[Row], Cell]:
 
 def overview(study: Study, rows: Sequence[Row], efficiency: dict[str, float]) -> Table:
     """`efficiency` is by the folder of a row's job."""
-    fastest = max((rate.mean for row in rows if (rate := row.sound(RATE))), default=0.0)
+    fastest = max((found.mean for row in rows if (found := row.sound(RATE))), default=0.0)
 
     def rate(row: Row) -> Cell:
         cell = speed(RATE)(row)
@@ -47,7 +47,7 @@ def overview(study: Study, rows: Sequence[Row], efficiency: dict[str, float]) ->
 
     columns: Columns = {}
     notes = [_tie(study, leader) for leader in study.ties]
-    if not all(job.complete for job in study.jobs):
+    if not all(row.complete for row in rows):
         columns["status"] = _status
     if any(len(row.jobs) > 1 for row in rows):
         columns["n"] = _count
@@ -63,13 +63,15 @@ def overview(study: Study, rows: Sequence[Row], efficiency: dict[str, float]) ->
         columns["seconds"] = speed("total_seconds")
     if efficiency:
         notes.append("Scaling is the rate per process, against that of the fewest processes.")
-    if short := sum(RATE in job.figures and job.result.timing.steady_samples_per_second is None
-                    and bool(job.result.epochs) for job in study.jobs):  # fmt: skip
+    timed = [job.result for job in study.jobs if job.result.epochs and RATE in job.figures]
+    if short := sum(result.timing.steady_samples_per_second is None for result in timed):
         which = "The" if short == len(study.jobs) else f"For {short} of the jobs, the"
         notes.append(f"{which} rate includes warm-up: there were too few steps for a steady one.")
     table = by_row("Jobs", rows, columns, notes)
     if table.is_empty:
         return by_row("Jobs", rows, {"status": _status}, notes)
+    about_learning = not study.swept or any(map(is_about_learning, study.swept))
+    table.spare = ["s/epoch"] if about_learning else [*names, "s/epoch"]
     return table
 
 
@@ -95,14 +97,8 @@ def _count(row: Row) -> Cell:
     return Cell(f"{done}/{asked}", numeric=True, tone="bad")
 
 
-def limit_of(row: Row) -> str:
-    """The verdict of most of its jobs."""
-    votes = Counter(job.verdict.limit for job in row.counted if job.verdict)
-    return max(votes, key=votes.__getitem__, default="")
-
-
 def _limit(row: Row) -> Cell:
-    return Cell(limit_of(row), tone=limit_of(row))
+    return Cell(row.verdict.limit, tone=row.verdict.limit) if row.verdict else Cell()
 
 
 def _metric_names(study: Study) -> list[str]:
@@ -141,7 +137,7 @@ def timing(rows: Sequence[Row]) -> Table:
 def conditions(rows: Sequence[Row]) -> Table:
     """What each row ran on and with, for judging whether a comparison is fair."""
 
-    def all_of(value: Callable[..., str | None]) -> Callable[[Row], Cell]:
+    def all_of(value: Callable[[Job], str | None]) -> Callable[[Row], Cell]:
         return lambda row: Cell(listing(filter(None, map(value, row.jobs)), 2, ", "))
 
     def cache(name: str) -> Callable[[Row], Cell]:
@@ -163,25 +159,23 @@ def metrics(study: Study, rows: Sequence[Row]) -> Table:
 
 
 def advice(rows: Sequence[Row]) -> Table:
-    def next_step(row: Row) -> Cell:
-        verdicts = (job.verdict for job in row.counted if job.verdict)
-        return Cell(next((v.advice for v in verdicts if v.limit == limit_of(row)), ""))
-
-    judged = [row for row in rows if limit_of(row)]
-    return by_row("What to try next", judged, {"limit": _limit, "advice": next_step})
+    advised = {row: Cell(row.verdict.advice) for row in rows if row.verdict}
+    return by_row(
+        "What to try next", list(advised), {"limit": _limit, "advice": advised.__getitem__}
+    )
 
 
 def trouble(study: Study) -> Table:
     lines = [
-        [Cell(job.name), _status(Row({}, [job])), Cell(job.cause)]
+        [Cell(study.title(job)), _status(Row({}, [job])), Cell(job.cause)]
         for job in study.jobs
         if job.cause
     ]
-    return Table("Unfinished or damaged", ["folder", "status", "cause"], lines, 1)
+    return Table("Unfinished or damaged", ["job", "status", "cause"], lines, 1)
 
 
 def operators(rows: Sequence[Row]) -> list[Table]:
-    def line(operator: dict) -> list[Cell]:
+    def line(operator: dict[str, Any]) -> list[Cell]:
         share = share_cell(operator["share"])
         share.bar = {"rate": operator["share"]}
         return [

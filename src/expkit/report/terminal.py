@@ -75,8 +75,9 @@ def _span(columns: list[_Column]) -> int:
 
 
 def _table(table: Table, width: int) -> Iterator[str]:
+    """Gives up, in turn: keys' sections, long lines of prose, spare columns, and one piece."""
     columns = [_Column.of(table, at) for at in range(len(table.headers))]
-    keys = columns[: table.keys]
+    keys, rest = columns[: table.keys], columns[table.keys :]
     if _span(columns) > width:
         endings = [key.header.rpartition(".")[2] for key in keys]
         for key, ending in zip(keys, endings, strict=True):
@@ -85,21 +86,20 @@ def _table(table: Table, width: int) -> Iterator[str]:
     for column in sorted(columns, key=lambda column: -column.width):
         if (excess := _span(columns) - width) > 0:
             column.most = max(LEAST_WRAPPED, column.width - excess)
-    repeated, rest = keys, columns[table.keys :]
-    if (
-        _span(columns) > width
-        and _span(keys) + max(_span([c]) for c in rest) + len(GAP) > width * 0.8
-    ):
-        numbers = [str(at + 1) for at in range(len(table.rows))]
-        repeated, rest = [_Column("#", numbers, numeric=True)], columns
-    panels: list[list[_Column]] = [[]]
+    for dropped in range(len(table.spare) + 1):
+        kept = [column for column in rest if column.header not in table.spare[:dropped]]
+        if kept and _span(keys + kept) <= width:
+            yield from _panel(keys + kept)
+            return
+    if _span(keys) > width / 2:
+        keys, rest = [_Column("#", [str(at + 1) for at in range(len(table.rows))], True)], columns
+    panel: list[_Column] = []
     for column in rest:
-        if panels[-1] and _span([*repeated, *panels[-1], column]) > width:
-            panels.append([])
-        panels[-1].append(column)
-    for at, panel in enumerate(panels):
-        yield from [""] * bool(at)
-        yield from _panel(repeated + panel)
+        if panel and _span([*keys, *panel, column]) > width:
+            yield from [*_panel(keys + panel), ""]
+            panel = []
+        panel.append(column)
+    yield from _panel(keys + panel)
 
 
 def _panel(columns: list[_Column]) -> Iterator[str]:
