@@ -139,6 +139,20 @@ def fairness(study: Study) -> Iterator[Finding]:
         yield Finding("Damaged samples were skipped.", f"{listing(names)}.", "warning")
 
 
+def ties(study: Study) -> Iterator[Finding]:
+    """The axes that have no column, because they only repeat another."""
+    for leader, followers in study.ties.items():
+        said = {
+            row: " ".join(f"{axis}={brief(row.tied[axis])}" for axis in followers)
+            for row in study.rows
+        }
+        sentences = (
+            f"{leader}={listing((row.labels[leader] for row in rows), 6, ',')} has {values}."
+            for values, rows in grouped(said, said.__getitem__).items()
+        )
+        yield Finding("Set together:", " ".join(sentences))
+
+
 def notes(study: Study) -> Iterator[Finding]:
     pairs = ((note, row) for row in study.latest for job in row.jobs for note in job.result.notes)
     by_note = grouped(pairs, lambda pair: pair[0])

@@ -35,6 +35,7 @@ def compose(study: Study, places: Sequence[str]) -> Document:
         *checks.limits(study),
         *checks.batches(study),
         *checks.fairness(study),
+        *checks.ties(study),
         *checks.notes(study),
     ]
     main = [

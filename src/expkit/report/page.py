@@ -9,6 +9,7 @@ from expkit.report.tables import PARTS
 
 MOST_IN_LEGEND = 8
 SHORT_ROWS = 14  # a longer table goes below the charts or, if it is of details, starts folded
+LONG_ROWS = 30  # a longer one scrolls in its box
 PROSE = 40  # characters, from which a cell may wrap
 
 
@@ -20,9 +21,9 @@ def render(document: Document) -> str:
         f'<header><p class="brand">expkit report</p><h1>{_text(document.title)}</h1>',
         f'<ul class="facts">{facts}</ul></header>',
         f'<ul class="findings">{"".join(map(_finding, document.findings))}</ul>',
-        *(_section(table) for table in main if len(table.rows) <= SHORT_ROWS),
+        _sections([table for table in main if len(table.rows) <= SHORT_ROWS]),
         f'<div class="charts">{"".join(map(_chart, document.charts))}</div>',
-        *(_section(table) for table in main if len(table.rows) > SHORT_ROWS),
+        _sections([table for table in main if len(table.rows) > SHORT_ROWS]),
         *(_details(table) for table in document.tables if table.detail),
     ]
     return "\n".join(
@@ -48,8 +49,9 @@ def _finding(finding: Finding) -> str:
     return f'<li class="{finding.tone}"><strong>{headline}</strong> {text}</li>'
 
 
-def _section(table: Table) -> str:
-    return f"<section><h2>{_text(table.title)}</h2>{_table(table)}</section>"
+def _sections(tables: list[Table]) -> str:
+    parts = (f"<section><h2>{_text(t.title)}</h2>{_table(t)}</section>" for t in tables)
+    return f'<div class="tables">{"".join(parts)}</div>'
 
 
 def _details(table: Table) -> str:
@@ -62,16 +64,22 @@ def _table(table: Table) -> str:
     for at, header in enumerate(table.headers):
         kind = "key" if at < table.keys else "number" if table.is_numeric(at) else ""
         swatch = f'<i class="swatch {header}"></i>' if header in PARTS and kind == "number" else ""
-        heads.append(f'<th class="{kind}" scope="col">{swatch}{_text(header)}</th>')
         cells = [row[at] for row in table.rows]
         aside = max(len(cell.aside) for cell in cells)
+        heads.append(f'<th class="{kind}">{swatch}{_text(header)}{_aside("", aside)}</th>')
         columns.append([_cell(cell, kind, aside) for cell in cells])
     rows = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True))
+    box = "scroll long" if len(table.rows) > LONG_ROWS else "scroll"
     notes = "".join(f'<p class="note">{_text(note)}</p>' for note in table.notes)
     return (
-        f'<div class="scroll"><table><thead><tr>{"".join(heads)}</tr></thead>'
+        f'<div class="{box}"><table><thead><tr>{"".join(heads)}</tr></thead>'
         f"<tbody>\n{rows}</tbody></table></div>{notes}"
     )
+
+
+def _aside(text: str, width: int) -> str:
+    """Equally wide down a column, so that the figures and their header line up."""
+    return f' <small style="width:{width}ch">{_text(text)}</small>' if width else ""
 
 
 def _cell(cell: Cell, kind: str, aside_width: int) -> str:
@@ -80,8 +88,7 @@ def _cell(cell: Cell, kind: str, aside_width: int) -> str:
         content = f'<i class="swatch {cell.tone}"></i>{content}'
     if cell.emulated:
         content += f'<abbr title="emulated">{EMULATED_MARK}</abbr>'
-    if aside_width:
-        content += f' <small style="width:{aside_width}ch">{_text(cell.aside)}</small>'
+    content += _aside(cell.aside, aside_width)
     if cell.bar:
         parts = (
             f'<i class="{part}" style="width:{share:.1%}"></i>' for part, share in cell.bar.items()

@@ -200,7 +200,7 @@ def charts(workers: Lines, scaling: Lines) -> list[Chart]:
     measured = series(scaling, _processes)
     ideal = [
         Series("perfect scaling", [(x, y), (last, y * last / x)], None, style="guide")
-        for (x, y), *_, (last, _) in (line.points for line in measured[:1])
+        for (x, y), *_, (last, _) in (line.points for line in measured if not measured[1:])
     ]
     percent = {url: 100 * share for url, share in efficiencies(scaling).items()}
     efficiency = [

@@ -6,7 +6,7 @@ from typing import Any
 from expkit.report.axes import is_about_learning, is_about_speed
 from expkit.report.document import Cell, Table, figure_cell, listing, number, share_cell
 from expkit.report.jobs import EPOCH, RATE, Job, best_of
-from expkit.report.study import Row, Study, brief, grouped
+from expkit.report.study import Row, Study, brief
 
 MOST_METRICS = 3  # in the main table, for jobs that monitor none
 MOST_OPERATORS = 10
@@ -46,7 +46,7 @@ def overview(study: Study, rows: Sequence[Row], efficiency: dict[str, float]) ->
         return cell
 
     columns: Columns = {}
-    notes = [_tie(study, leader) for leader in study.ties]
+    notes = []
     if not all(row.complete for row in rows):
         columns["status"] = _status
     if any(len(row.jobs) > 1 for row in rows):
@@ -73,16 +73,6 @@ def overview(study: Study, rows: Sequence[Row], efficiency: dict[str, float]) ->
     about_learning = not study.swept or any(map(is_about_learning, study.swept))
     table.spare = ["s/epoch"] if about_learning else [*names, "s/epoch"]
     return table
-
-
-def _tie(study: Study, leader: str) -> str:
-    def follows(row: Row) -> str:
-        return " ".join(f"{axis}={brief(row.tied[axis])}" for axis in study.ties[leader])
-
-    return " ".join(
-        f"{leader}={listing((row.labels[leader] for row in rows), 6, ',')} has {values}."
-        for values, rows in grouped(study.rows, follows).items()
-    )
 
 
 def _status(row: Row) -> Cell:

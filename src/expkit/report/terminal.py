@@ -43,7 +43,9 @@ def _wrap(text: str, width: int) -> list[str]:
 class _Column:
     def __init__(self, header: str, cells: list[str], numeric: bool = False) -> None:
         self.header, self.cells, self.numeric = plain(header), cells, numeric
-        self.most: int | None = None  # the width at which text wraps
+        self._longest = max(map(len, cells))
+        self._needed = max(self._longest, *map(len, self.header.split()), 1)
+        self.most = self._needed  # the width at which text wraps
 
     @classmethod
     def of(cls, table: Table, at: int) -> "_Column":
@@ -61,9 +63,7 @@ class _Column:
 
     @property
     def width(self) -> int:
-        figures = max(map(len, self.cells))
-        needed = max(figures, *map(len, self.header.split()), 1)
-        return needed if self.most is None else max(min(needed, self.most), figures * self.numeric)
+        return max(min(self._needed, self.most), self._longest * self.numeric)
 
     def lines(self, text: str, width: int) -> list[str]:
         parts = [text] if len(text) <= width else _wrap(text, width)
@@ -83,9 +83,11 @@ def _table(table: Table, width: int) -> Iterator[str]:
         for key, ending in zip(keys, endings, strict=True):
             if endings.count(ending) == 1 and ending not in ("name", "_target_"):
                 key.header = ending
-    for column in sorted(columns, key=lambda column: -column.width):
-        if (excess := _span(columns) - width) > 0:
-            column.most = max(LEAST_WRAPPED, column.width - excess)
+    for most in range(width, LEAST_WRAPPED - 1, -1):
+        for column in columns:
+            column.most = most
+        if _span(columns) <= width:
+            break
     for dropped in range(len(table.spare) + 1):
         kept = [column for column in rest if column.header not in table.spare[:dropped]]
         if kept and _span(keys + kept) <= width:
