@@ -26,6 +26,13 @@ def test_links_are_followed_but_never_round_a_loop(tmp_path, fill):
         assert list(bucket.store().list()) == list(listing)
 
 
+def test_a_link_above_a_linked_root_repeats_nothing(tmp_path, fill):
+    fill(tmp_path, {"disk/set/x": 1})
+    (tmp_path / "disk/set/up").symlink_to("..")
+    (tmp_path / "data").symlink_to("disk/set")
+    assert list(store_at(tmp_path / "data", StorageConfig()).list().names) == ["x"]
+
+
 def test_a_name_need_not_be_utf8(tmp_path, fill):
     contents = fill(tmp_path, {os.fsdecode(b"caf\xe9.jpg"): 9})
     with served_bucket(tmp_path) as bucket:

@@ -1,7 +1,9 @@
 """HTTP requests over kept connections, at a small cost in CPU, from any thread."""
 
 import http.client
+import socket
 import ssl
+import time
 import urllib.request
 import weakref
 from base64 import b64encode
@@ -21,6 +23,21 @@ class Reply(NamedTuple):
     body: bytes
 
 
+class _LoopbackConnection(http.client.HTTPConnection):
+    """Knocks again soon: emulators queue only a few callers, and TCP would wait a second."""
+
+    def connect(self) -> None:
+        deadline, patience = time.monotonic() + (self.timeout or 0), 0.005
+        while self.sock is None:
+            try:
+                self.sock = socket.create_connection((self.host, self.port), patience)
+            except TimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+                patience = min(2 * patience, 0.05)
+        self.sock.settimeout(self.timeout)
+
+
 class Client:
     """One process's connections to one server."""
 
@@ -31,7 +48,8 @@ class Client:
         self._answered = False
         self._idle: list[http.client.HTTPConnection] = []
         weakref.finalize(self, _close_all, self._idle)
-        direct = is_loopback(endpoint) or urllib.request.proxy_bypass(self._server.netloc)
+        self._loopback = is_loopback(endpoint)
+        direct = self._loopback or urllib.request.proxy_bypass(self._server.netloc)
         proxy = None if direct else urllib.request.getproxies().get(self._server.scheme)
         self._proxy = urlsplit(proxy if "://" in proxy else f"//{proxy}") if proxy else None
 
@@ -68,6 +86,8 @@ class Client:
     def _new_connection(self) -> http.client.HTTPConnection:
         first = self._proxy or self._server
         host, port = first.hostname or "", first.port
+        if self._loopback and not self._tls:
+            return _LoopbackConnection(host, port, timeout=self._stall_s)
         connection = (
             http.client.HTTPSConnection(host, port, timeout=self._stall_s, context=self._tls)
             if self._tls

@@ -1,10 +1,13 @@
 """A local folder seen as a bucket would show it. The emulator uses this too, so no numpy."""
 
+import errno
 import os
 import stat
 import uuid
+from pathlib import Path
 
 PARTIAL = ".expkit-part"
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 def partial_name(path: str) -> str:
@@ -34,19 +37,16 @@ def file_stat(path: str) -> os.stat_result | None:
     """None for anything but a file, or a link to one."""
     try:
         status = os.stat(path)
-    except PermissionError:
+    except OSError as error:
+        if error.errno in _ABSENT:
+            return None
         raise
-    except OSError:
-        if os.path.lexists(path) and not os.path.islink(path):
-            raise
+    except ValueError:  # a NUL in the name
         return None
     return status if stat.S_ISREG(status.st_mode) else None
 
 
 def _leads_back(link: str) -> bool:
-    target, path = os.stat(link), link
-    while (parent := os.path.dirname(path)) != path:
-        if os.path.samestat(target, os.stat(parent)):
-            return True
-        path = parent
-    return False
+    """Whether the link's target holds any of the folders on the way to the link."""
+    target = Path(link).resolve()
+    return any(parent.resolve().is_relative_to(target) for parent in Path(link).parents)

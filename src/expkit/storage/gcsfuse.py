@@ -80,8 +80,11 @@ def open_gcsfuse(
         yield replace(store, details={"gcsfuse": {"mount": storage.gcsfuse_mount}})
         return
     with gcs.open_gcs(storage, path, make, log_dir) as bucket:
-        # Our client names a missing bucket or permission, where gcsfuse might retry for ever.
-        bucket.list(".expkit-probe", recursive=False)
+        # Our client explains a missing bucket or permission best, if both connect alike.
+        if not any(
+            key.startswith(("gcs-auth", "gcs-connection")) for key in storage.gcsfuse_config
+        ):
+            bucket.list(".expkit-probe", recursive=False)
         with _mount(storage, bucket, log_dir) as (folder, facts):
             yield replace(
                 _mounted(store_at(folder, storage)),
