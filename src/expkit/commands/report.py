@@ -3,9 +3,9 @@
 import argparse
 
 from expkit.commands.arguments import folder_at, split
-
 from expkit.errors import InputError
 from expkit.report import write_report
+from expkit.runs.folder import RunFolder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,5 +23,6 @@ def run(arguments: argparse.Namespace) -> int:
     if not locations:
         raise InputError("Give at least one folder, as in `expkit report outputs`.")
     folders = [folder_at(location, overrides) for location in locations]
-    write_report(folders, folder_at(arguments.out, overrides) if arguments.out else folders[0])
+    first = folders[0]
+    write_report(folders, RunFolder.at(arguments.out, first.storage) if arguments.out else first)
     return 0
