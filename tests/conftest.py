@@ -20,3 +20,11 @@ runpy.run_path(str(GUARD / "sitecustomize.py"))
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """Three classes, with 36 training and 6 validation pictures. Not to be changed."""
+    from samples import class_folders
+
+    return class_folders(tmp_path_factory.mktemp("pictures"), "abc", train=12, val=2)

@@ -9,6 +9,10 @@ class ExpkitError(Exception):
 
     exit_code = 1
 
+    def __init__(self, message: str, traceback: str | None = None) -> None:
+        super().__init__(message)
+        self.traceback = traceback  # from another process, where the fault lies in code
+
 
 class InputError(ExpkitError):
     """The config or the data is wrong."""
@@ -18,6 +22,10 @@ class InputError(ExpkitError):
 
 class BadSample(Exception):
     """A sample's bytes are unusable. The message is the cause; the loader adds the name."""
+
+
+def explain(error: ExpkitError) -> str:
+    return f"{error.traceback or ''}Error: {error}"
 
 
 def suggest(word: str, options: Iterable[str], prefix: str = "") -> str:

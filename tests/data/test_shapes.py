@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from datasets import class_folders, local_store
 from expkit.config.dataset import DatasetConfig
 from expkit.data import shapes
 from expkit.data.indexing import index_dataset
 from expkit.errors import InputError
+from samples import class_folders, local_store
 
 MAKE = """
 import sys
 from pathlib import Path
-from datasets import local_store
+from samples import local_store
 from expkit.config.dataset import DatasetConfig
 from expkit.data import shapes
 folder = Path(sys.argv[1])

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from datasets import class_folders, local_store, picture, wds_shards, write_files, write_tar
 from expkit.config.dataset import DatasetConfig
 from expkit.data.indexing import index_dataset
 from expkit.data.shard_writer import write_shards
 from expkit.errors import InputError
+from samples import class_folders, local_store, picture, wds_shards, write_files, write_tar
 
 
 class Killed(BaseException):

@@ -1,7 +1,5 @@
 """How pictures are cropped and perturbed: for one view (`augment`), and for DINO's several."""
 
-# ruff: noqa: RUF009  (`setting` copies its list defaults)
-
 from dataclasses import dataclass
 
 from expkit.config.fields import AUTO, setting

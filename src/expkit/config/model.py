@@ -25,6 +25,9 @@ class ModelConfig:
         AUTO, "Subtracted from pixels in [0, 1]; `auto` is the model's own.", words=[AUTO]
     )
     std: list[float] | str = setting(AUTO, "Divides them; `auto` is the model's own.", words=[AUTO])
+    channels_last: bool = setting(
+        False, "Feed it in the layout that convolutions run fastest in; `.view()` may object."
+    )
     activation_checkpointing: bool = setting(
         False, "Save memory by recomputing each block's activations in the backward pass."
     )

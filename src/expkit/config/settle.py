@@ -24,7 +24,7 @@ def settle(request: Config, machine: Machine) -> Config:
     _settle_precision(config, machine)
     _settle_batch(config)
     _settle_cores(config, machine)
-    _settle_monitor(config)
+    config.run.monitor, config.run.monitor_mode = monitor_of(config)
     return config
 
 
@@ -34,6 +34,14 @@ def world_size(config: Config) -> int:
 
 def micro_batch(config: Config) -> int:
     return config.data.batch_size // world_size(config) // config.trainer.accumulate_grad_batches
+
+
+def monitor_of(config: Config) -> tuple[str, str]:
+    """The metric's name, and `min` or `max`."""
+    run = config.run
+    name = config.task.monitor if run.monitor == AUTO else run.monitor
+    mode = "min" if re.search("loss|error|perplexity", name) else "max"
+    return name, mode if run.monitor_mode == AUTO else run.monitor_mode
 
 
 def max_seconds(max_time: str) -> int:
@@ -87,6 +95,8 @@ def _check_lengths(config: Config) -> None:
     for key in ("limit_train_batches", "limit_val_batches", "val_check_interval"):
         if isinstance(value := getattr(trainer, key), float) and value > 1:
             raise InputError(f"trainer.{key}={value} is neither a share nor a whole number.")
+    if config.dataset.test and not trainer.enable_checkpointing:
+        raise InputError("dataset.test is scored from a checkpoint; turn checkpointing on.")
     if trainer.max_time:
         max_seconds(trainer.max_time)
     if schedule.warmup_steps and schedule.warmup_epochs:
@@ -177,11 +187,3 @@ def _settle_cores(config: Config, machine: Machine) -> None:
         data.workers = workers
     if hardware.threads == AUTO:  # not from data.workers, so that sweeping it changes no result
         hardware.threads = max(1, cores - workers)
-
-
-def _settle_monitor(config: Config) -> None:
-    run = config.run
-    if run.monitor == AUTO:
-        run.monitor = config.task.monitor
-    if run.monitor_mode == AUTO:
-        run.monitor_mode = "min" if re.search("loss|error|perplexity", run.monitor) else "max"

@@ -45,6 +45,6 @@ class StorageConfig:
     gcsfuse_soak: bool = setting(
         False, "Use the mount settings and direct reads of gcsfuse's own soak test."
     )
-    gcsfuse_config: dict[str, Any] = setting(  # noqa: RUF009
+    gcsfuse_config: dict[str, Any] = setting(
         {}, "Keys of gcsfuse's config file, laid over expkit's."
     )

@@ -16,9 +16,7 @@ class TaskConfig:
 
 
 @dataclass
-class ImageClassificationConfig(TaskConfig):
-    name: str = setting("image_classification", "The task's name in records and reports.")
-    _target_: str = setting("expkit.tasks.image_classification.ImageClassification", "Its class.")
+class ClassificationConfig(TaskConfig):
     monitor: str = setting("val/accuracy", "What `run.monitor=auto` stands for.")
     label_smoothing: float = setting(0.0, "The share of a label spread evenly.", least=0, most=1)
     class_weights: list[float] | dict[str, float] | str | None = setting(
@@ -30,6 +28,12 @@ class ImageClassificationConfig(TaskConfig):
     loss: dict[str, Any] | None = setting(
         None, "Another loss than cross-entropy: its `_target_` and its arguments."
     )
+
+
+@dataclass
+class ImageClassificationConfig(ClassificationConfig):
+    name: str = setting("image_classification", "The task's name in records and reports.")
+    _target_: str = setting("expkit.tasks.image_classification.ImageClassification", "Its class.")
 
 
 TASKS: dict[str, type[TaskConfig]] = {task.name: task for task in [ImageClassificationConfig]}

@@ -4,7 +4,10 @@ import csv
 import io
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -13,7 +16,7 @@ from expkit.config.schema import Tree
 from expkit.config.secrets import conceal, scrub
 from expkit.config.storage import StorageConfig
 from expkit.errors import InputError
-from expkit.runs.journal import read_journal
+from expkit.runs.journal import local_path, read_journal
 from expkit.runs.result import Result, Status
 from expkit.runs.writer import is_alive
 from expkit.storage.opening import store_at
@@ -99,6 +102,17 @@ class RunFolder:
         if result.status in (Status.QUEUED, Status.RUNNING):
             result.error = None
         return result
+
+    @contextmanager
+    def local_logs(self, scratch: Path) -> Iterator[Path]:
+        """A folder for programs that log to a file. For a bucket, it is uploaded at the end."""
+        logs = local_path(self.store, "logs") or scratch / "logs"
+        logs.mkdir(parents=True, exist_ok=True)
+        try:
+            yield logs
+        finally:
+            for path in [] if local_path(self.store) else logs.iterdir():
+                self.store.put(f"logs/{path.name}", path)
 
     def metrics(self) -> list[dict[str, float]]:
         """The rows of metrics.csv, without their empty cells."""

@@ -9,12 +9,12 @@ import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import expkit
 from expkit.config.secrets import scrub
+from expkit.runs.folder import PROVENANCE, RunFolder
 
 FORMAT = 1
 MOST_DIFF_BYTES = 1 << 20
@@ -25,10 +25,22 @@ _NEVER_RECORDED = [
 ]
 
 
-def provenance(command: Sequence[str], hardware: str, storage: dict[str, Any]) -> dict[str, Any]:
+def record_provenance(
+    folder: RunFolder, origin: dict[str, Any], hardware: str, storage: dict[str, Any]
+) -> None:
+    """The record is of the latest start; those before it move to its `earlier` list."""
+    before = folder.read_json(PROVENANCE) or {}
+    earlier = [*before.pop("earlier", []), before] if before else []
+    record = provenance(origin, hardware, storage)
+    folder.write_json(PROVENANCE, record | {"earlier": earlier})
+
+
+def provenance(origin: dict[str, Any], hardware: str, storage: dict[str, Any]) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "command": scrub(shlex.join(command)),
+        "command": scrub(shlex.join(origin["command"])),
+        "overrides": [scrub(override) for override in origin["overrides"]],
+        "config_dir": origin["config_dir"],
         "directory": os.getcwd(),
         "time": time.time(),
         "git": _git_state(),
@@ -59,7 +71,7 @@ def code_digest() -> str:
 def _git_state() -> dict[str, str] | None:
     if (commit := _git("rev-parse", "HEAD")) is None:
         return None
-    diff = scrub((_git("diff", "--no-ext-diff", "HEAD", "--", *_NEVER_RECORDED) or ""))
+    diff = scrub(_git("diff", "--no-ext-diff", "HEAD", "--", *_NEVER_RECORDED) or "")
     if len(diff) > MOST_DIFF_BYTES:
         diff = diff[:MOST_DIFF_BYTES] + "\n[cut]\n"
     return {"commit": commit.strip(), "diff": diff}

@@ -16,8 +16,8 @@ MANIFEST = "sweep.json"
 class Manifest:
     jobs: dict[str, list[str]] = field(default_factory=dict)  # each one's overrides, by folder
     published: list[dict[str, Any]] = field(default_factory=list)  # as in `sweep.published`
-    fail_fast: bool = False
-    parallel: int = 1
+    config_dir: str | None = None
+    directory: str | None = None  # where it was started, for relative paths
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Manifest | None":

@@ -1,8 +1,8 @@
 import pytest
 
-from datasets import local_store
 from expkit.config.dataset import DatasetConfig
 from expkit.data.indexing import SPLITS, index_dataset
+from samples import local_store
 
 
 @pytest.fixture

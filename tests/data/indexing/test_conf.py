@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from datasets import class_folders, write_files, write_tar
+from samples import class_folders, write_files, write_tar
 
 CONF = Path(__file__).parents[3] / "conf/dataset"
 

@@ -1,8 +1,8 @@
 import pytest
 
-from datasets import class_folders, local_store, write_files
 from expkit.data.index import UNLABELLED, Index
 from expkit.errors import InputError
+from samples import class_folders, local_store, write_files
 
 
 def test_class_folders_give_keys_labels_and_addresses(root, index):

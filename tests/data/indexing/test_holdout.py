@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datasets import class_folders, write_files
 from expkit.data.index import Index
 from expkit.data.indexing.holdout import hold_out
 from expkit.errors import InputError
 from expkit.storage.objects import Entry, Listing
+from samples import class_folders, write_files
 
 
 def of_keys(keys):

@@ -1,9 +1,9 @@
 import pytest
 
-from datasets import local_store, picture, write_files, write_tar
 from expkit.data.index import Index
 from expkit.data.indexing import index_input
 from expkit.errors import InputError
+from samples import local_store, picture, write_files, write_tar
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from datasets import class_folders, wds_shards, write_files, write_tar
 from expkit.data.index import Index
 from expkit.data.indexing.keeping import keep
 from expkit.errors import ExpkitError, InputError
+from samples import class_folders, wds_shards, write_files, write_tar
 
 
 def spoil_quietly(path):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datasets import class_folders, write_files
 from expkit.data.indexing.rows import parse
 from expkit.errors import InputError
+from samples import class_folders, write_files
 
 A, B = "img/a b.jpg", "img/c,d.PNG"
 

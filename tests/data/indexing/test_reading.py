@@ -3,11 +3,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from datasets import class_folders, local_store, write_files, write_tar
 from expkit.config.dataset import DatasetConfig
 from expkit.config.storage import StorageConfig
 from expkit.data.indexing import index_dataset, reading
 from expkit.storage.opening import open_storage
+from samples import class_folders, local_store, write_files, write_tar
 
 
 @contextmanager

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from datasets import class_folders, local_store, picture, wds_shards, write_files, write_tar
 from expkit.data.index import Index
 from expkit.errors import InputError
+from samples import class_folders, local_store, picture, wds_shards, write_files, write_tar
 
 SHARD = "shards/train-0.tar"
 LONG = "d" * 120 + "/" + "é" * 120

@@ -1,0 +1,7 @@
+# @package _global_
+# Single files on this machine.
+defaults:
+  - override /storage: local
+
+data:
+  layout: files

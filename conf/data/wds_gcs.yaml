@@ -1,0 +1,7 @@
+# @package _global_
+# WebDataset shards in a bucket.
+defaults:
+  - override /storage: gcs
+
+data:
+  layout: wds

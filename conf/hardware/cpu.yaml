@@ -1,0 +1,3 @@
+# This machine's CPU.
+name: cpu
+accelerator: cpu

@@ -1,0 +1,3 @@
+# This machine's GPUs.
+name: gpu
+accelerator: cuda

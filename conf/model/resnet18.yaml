@@ -1,0 +1,3 @@
+# timm's ResNet-18.
+name: resnet18
+channels_last: true

@@ -1,0 +1,3 @@
+# timm's ResNet-50.
+name: resnet50
+channels_last: true

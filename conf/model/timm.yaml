@@ -1,0 +1,2 @@
+# Any model of timm, chosen by model.name.
+channels_last: true

@@ -1,0 +1,3 @@
+# Adam.
+name: adam
+_target_: torch.optim.Adam

@@ -1,0 +1,2 @@
+# AdamW.
+weight_decay: 0.01

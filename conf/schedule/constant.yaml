@@ -1,0 +1,2 @@
+# The same rate throughout.
+name: constant

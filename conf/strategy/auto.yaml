@@ -1,0 +1,2 @@
+# single on one device, ddp on several.
+name: auto

@@ -1,0 +1,2 @@
+# A whole copy of the model on each device.
+name: ddp

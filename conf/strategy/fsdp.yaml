@@ -1,0 +1,3 @@
+# Weights, gradients and optimizer state sharded over the devices.
+name: fsdp
+_target_: expkit.strategies.fsdp.Sharded

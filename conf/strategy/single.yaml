@@ -1,0 +1,4 @@
+# One process on one device.
+name: single
+_target_: expkit.strategies.single.Single
+spreads: false

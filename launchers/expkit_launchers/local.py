@@ -1,0 +1,131 @@
+"""Runs one job on this machine, and keeps its folder true whatever happens."""
+
+import contextlib
+import shlex
+import tempfile
+import time
+import traceback
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from expkit.config import expectations
+from expkit.config.machine import this_machine
+from expkit.config.schema import Config, to_tree
+from expkit.config.settle import world_size
+from expkit.data.decoded_cache import shared_file
+from expkit.errors import ExpkitError
+from expkit.runs.assignment import Assignment
+from expkit.runs.checkpoints import latest
+from expkit.runs.folder import REQUEST, RunFolder
+from expkit.runs.provenance import record_provenance
+from expkit.runs.result import Result, Status
+from expkit.runs.writer import sole_writer
+from expkit_launchers.display import Display, choices, summary
+from expkit_launchers.jobs import Job
+from expkit_launchers.ranks import Share, run_ranks
+from expkit_launchers.spawning import warm_server
+from expkit_launchers.staging import staged
+from expkit_launchers.stopping import Stop
+
+FIT, FETCH_WEIGHTS = "expkit.training.fit.fit", "expkit.training.fit.fetch_weights"
+_SNAPSHOT_SECONDS = 2.0
+
+
+class Outcome(NamedTuple):
+    result: Result
+    error: ExpkitError | None = None  # None for a complete run alone
+
+
+def run_job(job: Job, stop: Stop, display: Display, share: Share | None = None) -> Outcome:
+    with sole_writer(job.folder.store, stop.request):
+        return _LocalRun(job, stop, display, share).run()
+
+
+def resume_command(folder: RunFolder) -> str:
+    endpoint = folder.storage.endpoint if folder.url.startswith("gs://") else None
+    return shlex.join(
+        ["expkit", "resume", folder.url, *[f"storage.endpoint={endpoint}"] * bool(endpoint)]
+    )
+
+
+class _LocalRun:
+    def __init__(self, job: Job, stop: Stop, display: Display, share: Share | None) -> None:
+        self.job, self.stop, self.display, self.share = job, stop, display, share
+        self.config = config = job.config
+        hardware = config.hardware
+        self.result = Result(
+            world_size=world_size(config),
+            probe=config.run.probe,
+            hardware=this_machine().describe(hardware.accelerator, int(hardware.devices)),
+            started=time.time(),
+        )
+        self._snapshot_at = time.monotonic()
+
+    def run(self) -> Outcome:
+        job, error = self.job, None
+        warm_server(self.config, FIT)  # it imports torch while the data is indexed
+        job.folder.write_tree(REQUEST, to_tree(job.request))
+        job.folder.write_status(Status.RUNNING, starting=True)
+        job.folder.write_result(self.result)
+        try:
+            self._train()
+        except KeyboardInterrupt:
+            self.result.status = Status.STOPPED
+        except ExpkitError as failure:
+            error = failure
+        except Exception as failure:
+            error = ExpkitError(f"{type(failure).__name__}: {failure}", traceback.format_exc())
+        result = self.result
+        result.seconds = time.time() - result.started
+        if error:
+            result.status, result.error = Status.ERROR, str(error)
+        job.folder.write_result(result)
+        job.folder.write_status(result.status)
+        for line in summary(result, self.config):
+            self.display.say(line)
+        if result.status == Status.STOPPED:
+            error = ExpkitError(f"Stopped. To continue: {resume_command(job.folder)}")
+        return Outcome(result, error)
+
+    def _train(self) -> None:
+        job, config, result = self.job, self.config, self.result
+        with contextlib.ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="expkit-")))
+            with self.stop.interruptible():
+                data = stack.enter_context(staged(config, job.folder, scratch, job.cold))
+            result.emulated, result.caches, result.notes = (
+                data.store.emulated,
+                data.caches,
+                data.notes,
+            )
+            if data.store.emulated:
+                self.display.say("The bucket is emulated on this machine, and so are its figures.")
+            for note in data.notes:
+                self.display.say(note)
+            record_provenance(job.folder, vars(job.origin), result.hardware, data.store.details)
+            cache = stack.enter_context(shared_file())
+            assignment = Assignment(config, job.folder, data.store, data.indexes, cache, result)
+            if config.model.pretrained and result.world_size > 1 and not latest(job.folder):
+                run_ranks(FETCH_WEIGHTS, assignment, self.stop, self._hear, self.share, processes=1)
+            with self.display.live():
+                self.result = run_ranks(FIT, assignment, self.stop, self._hear, self.share)[0]
+        self._check_expectations()
+
+    def _hear(self, event: Any) -> None:
+        if isinstance(event, Config):
+            self.config = event
+            self.display.say(f"auto: {choices(self.job.request, event)}")
+        elif isinstance(event, Result):
+            self.result = event
+            if time.monotonic() - self._snapshot_at > _SNAPSHOT_SECONDS:
+                self.job.folder.write_result(event)
+                self._snapshot_at = time.monotonic()
+        else:
+            self.display.show(event)
+
+    def _check_expectations(self) -> None:
+        result = self.result
+        figures = result.metrics | {"samples_per_second": result.samples_per_second or 0.0}
+        misses = expectations.misses(self.config.run.expect, figures)
+        if misses and result.status == Status.COMPLETE:
+            raise ExpkitError(f"run.expect was missed: {' '.join(misses)}")

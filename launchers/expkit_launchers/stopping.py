@@ -1,0 +1,50 @@
+"""Ctrl-C, SIGTERM and `expkit stop`: the first asks jobs to save and end, the second kills them."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class Stop:
+    def __init__(self) -> None:
+        self.requests = 0
+        self._interruptible = False
+
+    def request(self) -> None:
+        """From any thread."""
+        self.requests = max(self.requests, 1)
+        if self._interruptible:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    @contextmanager
+    def on_signals(self) -> Iterator["Stop"]:
+        signums = (signal.SIGINT, signal.SIGTERM) if _in_main_thread() else ()
+        before = {signum: signal.signal(signum, self._handle) for signum in signums}
+        try:
+            yield self
+        finally:
+            for signum, handler in before.items():
+                signal.signal(signum, handler)
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """For work that has nothing to save: a request raises KeyboardInterrupt in it."""
+        self._interruptible = _in_main_thread()
+        try:
+            if self.requests:
+                raise KeyboardInterrupt
+            yield
+        finally:
+            self._interruptible = False
+
+    def _handle(self, *_: Any) -> None:
+        self.requests += 1
+        if self._interruptible:
+            self._interruptible = False
+            raise KeyboardInterrupt
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

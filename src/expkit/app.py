@@ -1,0 +1,151 @@
+"""The Hydra application behind `train.py`, `expkit train` and `expkit.train`."""
+
+import contextlib
+import math
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobReturn, JobStatus
+from omegaconf import DictConfig
+
+from expkit.config import overrides as grammar
+from expkit.config.composing import Composer, plain_errors, typed
+from expkit.config.machine import this_machine
+from expkit.config.schema import Config
+from expkit.config.settle import monitor_of
+from expkit.errors import ExpkitError, InputError
+from expkit.runs.folder import RunFolder
+from expkit.runs.journal import local_path
+from expkit.runs.result import Result, Status
+from expkit_launchers.jobs import Origin, check
+from expkit_launchers.launching import Launch, board_of
+from expkit_launchers.local import Outcome
+
+_OURS = "hydra_plugins.expkit_launcher_plugins."
+_BOARD_KEYS = ("run.status_dir", "run.dry", "storage.endpoint", "storage.anonymous")
+
+
+def train(composer: Composer, overrides: Sequence[str], multirun: bool) -> list[Result]:
+    try:
+        app = _App(composer, composer.tidy(overrides), multirun)
+    except InputError:
+        _post_error(composer, overrides)
+        raise
+    with app.jobs.posted(board_of(app.common)):
+        return app.run()
+
+
+class _App:
+    """Hydra's task function, and what expkit's plugins call."""
+
+    def __init__(self, composer: Composer, overrides: list[str], multirun: bool) -> None:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            raise InputError(
+                "expkit starts its own ranks; drop torchrun, and set hardware.devices."
+            )
+        self._composer, self._overrides = composer, overrides
+        command = ["expkit", "train", *(it.lstrip("+") for it in overrides), *["-m"] * multirun]
+        self._origin = Origin(command, [], composer.config_dir)
+        composed = composer.compose(overrides)
+        self.common = typed(composed)
+        self._sweeper, self._launcher = composed.hydra.sweeper, composed.hydra.launcher
+        for override in filter(grammar.is_sweep, overrides):
+            if grammar.key_of(override) in ("run.dir", "run.dry", "run.status_dir"):
+                grammar.value_of(override)
+        # The random part keeps runs of the same second apart.
+        fresh = time.strftime(f"outputs/%Y-%m-%d/%H-%M-%S-{secrets.token_hex(3)}")
+        folder = RunFolder.at(self.common.run.dir or fresh, self.common.storage)
+        foreign = not (_is_ours(self._sweeper) and _is_ours(self._launcher))
+        many = multirun or foreign or bool(self.common.sweep.blocks)
+        self.jobs = Launch(folder, many, self.common.run.dry)
+
+    def run(self) -> list[Result]:
+        # Other plugins write files of their own. A cluster's must be where its nodes can see them.
+        shared = None if _is_ours(self._launcher) else local_path(self.jobs.folder.store)
+        with tempfile.TemporaryDirectory(prefix="expkit-") as scratch, plain_errors():
+            extra = [f"hydra.sweep.dir={grammar.quoted(str(shared or scratch))}"]
+            given = [grammar.key_of(override) for override in self._overrides]
+            if "direction" in self._sweeper and "hydra.sweeper.direction" not in given:
+                extra.append(f"hydra.sweeper.direction={monitor_of(self.common)[1]}imize")
+            self._composer.hydra.multirun(
+                self._composer.config_name, self, [*self._overrides, *extra], False
+            )
+        if not _is_ours(self._launcher):
+            self._collect()
+        return self.jobs.finish()
+
+    def expand(self, params: list[str], overrides: list[str]) -> list[list[str]]:
+        composer = self._composer
+        jobs = grammar.expand(
+            self.common.sweep.blocks, composer.tidy(params) + overrides, composer.options
+        )
+        if _is_ours(self._launcher):
+            return jobs
+        for job in jobs:
+            check(self._ask(job)[0], this_machine())
+        return [] if self.jobs.dry else jobs
+
+    def launch(self, jobs: Sequence[Sequence[str]]) -> list[JobReturn]:
+        asked = [self._ask(self._composer.tidy(job)) for job in jobs]
+        outcomes = self.jobs.run(asked)
+        return [
+            JobReturn(job, status=JobStatus.COMPLETED, _return_value=_score(outcome, request))
+            for job, outcome, (request, _) in zip(jobs, outcomes, asked, strict=False)
+        ]
+
+    def __call__(self, config: DictConfig) -> float:
+        """Runs one job, where another launcher has placed it."""
+        hydra = HydraConfig.get()
+        folder = self.jobs.folder.child(str(hydra.job.num))
+        origin = replace(self._origin, overrides=list(hydra.overrides.task))
+        request = _placed(typed(config), folder)
+        return _score(Launch(folder, False).run([(request, origin)])[0], request)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"jobs": self.jobs, "_origin": self._origin}
+
+    def _ask(self, overrides: Sequence[str]) -> tuple[Config, Origin]:
+        unchanged = list(overrides) == self._overrides
+        request = self.common if unchanged else typed(self._composer.compose(overrides))
+        return _placed(request, self.jobs.folder), replace(self._origin, overrides=list(overrides))
+
+    def _collect(self) -> None:
+        folder = self.jobs.folder
+        numbers = sorted(int(name[:-1]) for name in folder.names() if name[:-1].isdigit())
+        for result in filter(None, (folder.child(str(number)).result() for number in numbers)):
+            failed = result.status != Status.COMPLETE
+            error = ExpkitError(result.error or result.status) if failed else None
+            self.jobs.outcomes.append(Outcome(result, error))
+
+
+def _is_ours(plugin: DictConfig) -> bool:
+    return plugin._target_.startswith(_OURS)
+
+
+def _placed(request: Config, folder: RunFolder) -> Config:
+    return replace(request, run=replace(request.run, dir=folder.url))
+
+
+def _score(outcome: Outcome, request: Config) -> float:
+    """What a search optimises. A job that failed is the worst, so that the search goes on."""
+    (name, mode), result = monitor_of(request), outcome.result
+    best = result.metrics.get(name) if result.monitor.best is None else result.monitor.best
+    if outcome.error or best is None:
+        return math.inf if mode == "min" else -math.inf
+    return best
+
+
+def _post_error(composer: Composer, overrides: Sequence[str]) -> None:
+    """The config is wrong, but may still say where pollers look."""
+    for keys in ((*_BOARD_KEYS, "experiment"), _BOARD_KEYS):
+        with contextlib.suppress(ExpkitError):
+            config = composer.config([it for it in overrides if grammar.key_of(it) in keys])
+            if not config.run.dry and (board := board_of(config)):
+                board.write_status(Status.ERROR, starting=True)
+            return

@@ -1,0 +1,60 @@
+"""One run, or a sweep.
+
+expkit train strategy=fsdp data=wds_gcs -m
+expkit train dataset=image_folder dataset.path=photos model.pretrained=true
+expkit train data.workers=0,1,2,4 -m"""
+
+import argparse
+
+import yaml
+
+from expkit.commands.arguments import add_overrides
+from expkit.config.composing import Composer, plain_errors, typed
+from expkit.config.schema import to_tree
+from expkit.config.secrets import conceal
+
+_GROUPS = "task model strategy dataset data hardware optimizer schedule logger debug experiment"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_overrides(parser)
+    add = parser.add_argument
+    add("--multirun", "-m", action="store_true", help="a sweep, with a folder for each job")
+    add("--cfg", "-c", choices=["job", "hydra", "all"], help="print the config, and run nothing")
+    add("--package", "-p", help=argparse.SUPPRESS)
+    add("--resolve", "--run", "-r", action="store_true", help=argparse.SUPPRESS)
+    add("--config-name", "-cn", help=argparse.SUPPRESS)
+    add("--info", "-i", nargs="?", const="all", help=argparse.SUPPRESS)
+    add("--shell-completion", "-sc", action="store_true", help=argparse.SUPPRESS)
+    parser.usage = "expkit train [KEY=VALUE ...] [-m] [--cfg job] [--config-dir DIR]"
+    plain_help = parser.format_help
+    parser.format_help = lambda: plain_help() + _groups_help()  # type: ignore[method-assign]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    composer = Composer(arguments.config_dir, arguments.config_name)
+    if not (arguments.cfg or arguments.info or arguments.shell_completion):
+        from expkit import app
+
+        app.train(composer, arguments.overrides, arguments.multirun)
+        return 0
+    hydra, name = composer.hydra, composer.config_name
+    with plain_errors():
+        if arguments.shell_completion:
+            hydra.shell_completion(name, arguments.overrides)
+            return 0
+        overrides = composer.tidy(arguments.overrides)
+        if arguments.info:
+            hydra.show_info(arguments.info, name, overrides)
+        elif arguments.cfg != "job" or arguments.package:
+            hydra.show_cfg(name, overrides, arguments.cfg, arguments.package)
+        else:
+            tree = conceal("", to_tree(typed(composer.compose(overrides))))
+            print(yaml.safe_dump(tree, sort_keys=False, allow_unicode=True), end="")
+    return 0
+
+
+def _groups_help() -> str:
+    options = Composer().options
+    lines = [f"  {group:<12}{', '.join(options(group))}\n" for group in _GROUPS.split()]
+    return f"\ngroups:\n{''.join(lines)}"

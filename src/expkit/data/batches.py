@@ -1,0 +1,120 @@
+"""From a ticket to a batch of tensors."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from expkit import seeds
+from expkit.data.decoded_cache import DecodedCache
+from expkit.data.index import Index
+from expkit.data.order import MASKED, Ticket
+from expkit.errors import BadSample
+from expkit.storage.store import Store
+
+
+class View(Protocol):
+    """What a task makes of its samples."""
+
+    def decode(self, data: bytes | memoryview) -> np.ndarray:
+        """The part that depends on the bytes alone, and may be cached. Raises BadSample."""
+
+    def collate(
+        self, items: Sequence[np.ndarray | None], rng: Callable[[int], np.random.Generator]
+    ) -> dict[str, np.ndarray]:
+        """A batch. Item i is random only through `rng(i)`, and None is an empty slot."""
+
+
+@dataclass
+class Batch:
+    """The view's tensors by name, with `labels`, and `weights` that are 0 in empty slots."""
+
+    tensors: dict[str, Any]
+    ticket: Ticket
+    samples: int  # slots that are not empty
+    bad: dict[str, str] = field(default_factory=dict)  # the cause, by sample
+    read_seconds: float = 0.0
+    decode_seconds: float = 0.0
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        return self.tensors[name]
+
+    def map(self, change: Callable[[Any], Any]) -> "Batch":
+        return replace(self, tensors={name: change(it) for name, it in self.tensors.items()})
+
+    def pin_memory(self) -> "Batch":
+        return self.map(lambda values: torch.as_tensor(values).pin_memory())
+
+
+@dataclass
+class Split:
+    """One split's samples, and how to get at them."""
+
+    index: Index
+    store: Store
+    view: View
+    cache: DecodedCache | None = None
+    cache_offset: int = 0  # the splits share one cache
+
+    def undecoded(self, ids: np.ndarray) -> np.ndarray:
+        return ids if self.cache is None else ids[~self.cache.has(ids + self.cache_offset)]
+
+
+class BatchMaker:
+    def __init__(self, split: Split, seed: int) -> None:
+        self._split, self._seed = split, seed
+        self._generators: list[np.random.Generator] = []
+
+    def __call__(self, ticket: Ticket, fetched: dict[int, memoryview]) -> Batch:
+        """Samples that are neither decoded nor in `fetched` are read here."""
+        split, began = self._split, time.perf_counter()
+        batch = Batch({}, ticket, 0)
+        items = [self._item(i, fetched, batch) for i in ticket.ids.tolist()]
+        present = np.array([item is not None for item in items])
+        batch.samples = int(present.sum())
+        batch.tensors = split.view.collate(items, self._randomness(ticket))
+        batch.tensors["labels"] = np.where(present, split.index.labels[ticket.ids], 0).astype(int)
+        batch.tensors["weights"] = present.astype(np.float32)
+        batch.decode_seconds = time.perf_counter() - began - batch.read_seconds
+        return batch
+
+    def _item(self, i: int, fetched: dict[int, memoryview], batch: Batch) -> np.ndarray | None:
+        split = self._split
+        if i == MASKED:
+            return None
+        if split.cache and (item := split.cache.get(i + split.cache_offset)) is not None:
+            return item
+        data: bytes | memoryview | None = fetched.get(i)
+        if data is None:
+            began = time.perf_counter()
+            data = split.store.read(*split.index.span(i))
+            batch.read_seconds += time.perf_counter() - began
+        try:
+            item = split.view.decode(data)
+        except BadSample as error:
+            batch.bad[split.index.describe(i)] = str(error)
+            return None
+        if split.cache:
+            split.cache.put(i + split.cache_offset, item)
+        return item
+
+    def _randomness(self, ticket: Ticket) -> Callable[[int], np.random.Generator]:
+        keys = [seeds.derive(self._seed, "augment", ticket.epoch, half) for half in (0, 1)]
+        high, low = (seeds.scramble(ticket.ids, key).tolist() for key in keys)
+        while len(self._generators) < len(ticket.ids):
+            self._generators.append(np.random.Generator(np.random.PCG64(0)))
+
+        def rng(i: int) -> np.random.Generator:
+            # Setting a state is ten times quicker than seeding a new generator.
+            self._generators[i].bit_generator.state = {
+                "bit_generator": "PCG64",
+                "state": {"state": high[i] << 64 | low[i], "inc": low[i] << 64 | high[i] | 1},
+                "has_uint32": 0,
+                "uinteger": 0,
+            }
+            return self._generators[i]
+
+        return rng

@@ -1,0 +1,1 @@
+"""Networks, and what can be done to any of them."""

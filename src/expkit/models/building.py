@@ -1,0 +1,42 @@
+"""From the `model` group to a network."""
+
+from typing import Any
+
+from torch import nn
+
+from expkit import targets
+from expkit.config.model import ModelConfig
+from expkit.errors import ExpkitError, InputError
+from expkit.models import parts
+
+
+def build_network(model: ModelConfig, **sizes: Any) -> nn.Module:
+    """`sizes`, such as `num_classes`, go to the targets that declare them."""
+    builder = targets.locate(model._target_, "model")
+    if model.pretrained and not targets.accepts(builder, "pretrained"):
+        raise InputError(
+            f"model={model.name} has no hub weights; choose another model or model.pretrained=false."
+        )
+    try:
+        network = targets.call(
+            model._target_,
+            "model",
+            args=model.args,
+            name=model.name,
+            pretrained=model.pretrained,
+            **sizes,
+        )
+    except OSError as error:
+        if not model.pretrained:
+            raise
+        raise ExpkitError(
+            f"The weights of {model.name} could not be fetched: {error}\n"
+            "Check the network, or give a file of weights as model.init_from."
+        ) from None
+    if not isinstance(network, nn.Module):
+        raise InputError(f"model._target_={model._target_} gave no torch.nn.Module.")
+    if model.freeze:
+        parts.freeze_all_but_head(network)
+    if model.activation_checkpointing:
+        parts.checkpoint_activations(network)
+    return network

@@ -1,0 +1,100 @@
+"""A run's own copy of its index, so that it continues on the samples that it began with."""
+
+import posixpath
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from expkit.config.schema import Config
+from expkit.data.index import Index
+from expkit.data.indexing import index_dataset
+from expkit.errors import InputError
+from expkit.runs import checkpoints
+from expkit.runs.folder import RunFolder
+from expkit.storage.objects import Listing
+from expkit.storage.opening import cache_dir
+from expkit.storage.store import Store
+from expkit.strings import hashes
+
+FOLDER = "index"
+SOURCE = f"{FOLDER}/source.json"
+_FEW = 64  # objects that are quicker to ask for by name than to list
+
+
+def keep(run: RunFolder, store: Store, indexes: dict[str, Path]) -> None:
+    run.store.delete(FOLDER)
+    for split, folder in indexes.items():
+        for path in folder.iterdir():
+            run.store.put(f"{FOLDER}/{split}/{path.name}", path)
+    run.write_json(SOURCE, {"place": _place(store), "splits": list(indexes)})
+
+
+def reopen(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[str, Path] | None:
+    """The kept indexes, pointed at the objects in `store`; None if the run starts afresh."""
+    if not checkpoints.latest(run) or not (source := run.read_json(SOURCE)):
+        return None
+    # A copy elsewhere has other versions, and so has a built-in set that was made again.
+    same_objects = source["place"] == _place(store) and not config.dataset.maker
+    folders = {}
+    for split in source["splits"]:
+        index = fetch(run, split, scratch / "kept" / split)
+        if index.local:
+            index = _converted_again(index, split, store, config)
+        else:
+            index = replace(index, objects=_present(index.objects, store, same_objects))
+        folders[split] = scratch / "index" / split
+        index.save(folders[split])
+    return folders
+
+
+def fetch(run: RunFolder, split: str, into: Path) -> Index:
+    into.mkdir(parents=True)
+    for name in run.names(f"{FOLDER}/{split}"):
+        (into / name).write_bytes(run.store.get(f"{FOLDER}/{split}/{name}") or b"")
+    return Index.open(into)
+
+
+def _place(store: Store) -> str:
+    return store.identity if store.remote else f"{socket.gethostname()}:{store.identity}"
+
+
+def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
+    if len(kept) <= _FEW:
+        found = Listing.of(filter(None, map(store.stat, kept.names)))
+    else:
+        tops = {posixpath.dirname(name) for name in kept.names}
+        if len({top.startswith("/") for top in tops}) == 1 and posixpath.commonpath(tops):
+            tops = {posixpath.commonprefix([f"{top}/" for top in tops]).rpartition("/")[0]}
+        found = Listing.join([store.list(top) for top in sorted(tops)])
+    wanted, there = hashes(kept.names), hashes(found.names)
+    order = np.argsort(there)
+    lost = ~np.isin(wanted, there)
+    if not lost.any():
+        places = order[np.searchsorted(there, wanted, sorter=order)]
+        sizes, versions = found.sizes[places], found.versions[places]
+        lost = (sizes != kept.sizes) | (same_objects & (versions != kept.versions))
+    if lost.any():
+        raise InputError(_changed(store.url_of(kept.names[int(lost.argmax())]), int(lost.sum())))
+    return replace(kept, versions=versions)
+
+
+def _converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
+    """A converted copy lives in one host's cache, which may have gone."""
+    cache = cache_dir(config.storage)
+    fresh = index_dataset(store, config.dataset, config.data.layout, cache).splits[split]
+    same = np.array_equal(kept.keys.text, fresh.keys.text) and all(
+        np.array_equal(getattr(kept, name), getattr(fresh, name)) for name in ("lengths", "labels")
+    )
+    if same:
+        return fresh
+    return replace(kept, objects=_present(kept.objects, store, same_objects=False))
+
+
+def _changed(where: str, count: int) -> str:
+    others = f", and {count - 1} more objects" * (count > 1)
+    return (
+        f"The data has changed since this run began: {where} was replaced or removed{others}. "
+        "Put it back to continue, or start a new run with model.init_from set to this one."
+    )

@@ -1,0 +1,1 @@
+"""What Lightning's strategies lack. Each takes its devices and its place in the job."""

@@ -1,0 +1,188 @@
+"""Decides what follows each step: pooling, validation, a checkpoint, or the end."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch.distributed as dist
+from lightning import Callback, LightningModule, Trainer
+
+from expkit import seeds
+from expkit.config.schema import Config
+from expkit.config.settle import max_seconds
+from expkit.data.batches import Batch
+from expkit.errors import InputError, suggest
+from expkit.runs.checkpoints import Checkpoint, Header
+from expkit.runs.progress import Progress
+from expkit.runs.timeline import Timeline
+from expkit.tasks.base import Sums, Task
+from expkit.training import lightning_loop, state
+from expkit.training.announcing import Announcer
+from expkit.training.assembly import reseed
+from expkit.training.averaging import Average
+from expkit.training.logbook import Logbook
+from expkit.training.saving import Saver
+from expkit.training.scoring import Scorer, Stopped, note_bad_samples
+from expkit.training.tally import Tally
+from expkit.training.team import Team
+from expkit.training.trace import Trace
+
+STOP, SAVE = "stop", "save"
+
+
+@dataclass(eq=False)
+class Conductor(Callback):
+    config: Config
+    team: Team
+    timeline: Timeline
+    progress: Progress
+    tally: Tally
+    scorer: Scorer
+    trace: Trace
+    announcer: Announcer
+    logbook: Logbook | None  # on rank 0
+    saver: Saver | None
+    resumed: Checkpoint | None
+
+    def __post_init__(self) -> None:
+        self._average: Average | None = None
+        self._saved_step = self.progress.step
+        self._saved_at = self._began = time.monotonic()
+
+    @property
+    def out_of_patience(self) -> bool:
+        patience = self.config.run.patience
+        return bool(patience and self.progress.validations_since_best >= patience)
+
+    def on_fit_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self._trainer = trainer
+        if self.config.optimizer.ema_decay:
+            self._average = Average(task, self.config.optimizer.ema_decay)
+        if not self.resumed:
+            return
+        state.restore(self.resumed, trainer, self._average)
+        lightning_loop.wind_to(trainer, self.progress.step, self.timeline.steps_per_epoch)
+        step = self.progress.step
+        if self.timeline.validates(step) and self.progress.validated_step != step:
+            self._follow_up(set())  # it was stopped in mid-validation, or has been made shorter
+        trainer.should_stop = self.out_of_patience
+
+    def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self.begin_epoch()
+
+    def on_train_batch_start(
+        self, trainer: Trainer, task: LightningModule, batch: Batch, batch_idx: int
+    ) -> None:
+        place = (batch.ticket.step, batch.ticket.first_slot)  # which names rank and micro-batch
+        reseed(seeds.derive(self.config.seed, "model", *place), self.team.device)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Batch, batch_idx: int
+    ) -> None:
+        self.tally.step.settings["lr"] = trainer.optimizers[0].param_groups[0]["lr"]
+        self.end_batch(batch, outputs["sums"])
+
+    def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
+        if self.team.world > 1:  # rank 0's statistics are the ones that a checkpoint keeps
+            for buffer in task.buffers():
+                dist.broadcast(buffer, 0)
+
+    def wait_for_save(self) -> None:
+        if self.saver:
+            self.saver.wait()
+
+    def begin_epoch(self) -> None:
+        self.announcer.begin()
+        self.tally.restart_clock()
+
+    def end_batch(self, batch: Batch, sums: Sums) -> None:
+        tally, timeline = self.tally, self.timeline
+        tally.add(batch, sums)
+        self.team.link.beat()
+        if len(tally.step.ids) < self.config.trainer.accumulate_grad_batches:
+            return
+        self.trace.write("train", batch.ticket.step, np.concatenate(tally.step.ids))
+        due = tally.end_step()
+        done, every = tally.steps_done, self.config.checkpoint.every_steps
+        if self._average:
+            self._average.update(done)
+        wishes = {SAVE} if timeline.ends_epoch(done) or (every and done % every == 0) else set()
+        alone_and_stopping = self.team.world == 1 and self.team.link.stop_requested
+        if due or wishes or timeline.validates(done) or alone_and_stopping:
+            self._follow_up(self._pool(wishes))
+
+    def _pool(self, wishes: set[str]) -> set[str]:
+        config, now = self.config, time.monotonic()
+        limit = config.trainer.max_time
+        if self.team.link.stop_requested or (limit and now - self._began > max_seconds(limit)):
+            wishes.add(STOP)
+        overdue = now - self._saved_at > 60 * config.checkpoint.every_minutes
+        if overdue and not config.checkpoint.every_steps:
+            wishes.add(SAVE)
+        if self.saver:
+            self.saver.check()
+        pooled = self.tally.pool(wishes, str(config.hardware.precision))
+        note_bad_samples(self.progress.bad_samples, pooled.bad, config.data.max_bad_samples)
+        for step, row in pooled.rows.items():
+            if (step + 1) % config.trainer.log_every_n_steps == 0:
+                self._log(step, row)
+        self.announcer.advance()
+        return pooled.wishes
+
+    def _follow_up(self, wishes: set[str]) -> None:
+        step = self.progress.step
+        if validates := self.timeline.validates(step):
+            if STOP in wishes or not self._validate():
+                wishes.add(STOP)  # a resume will validate first
+            elif self.progress.monitor.step == step or self.out_of_patience:
+                wishes.add(SAVE)
+        if self.logbook:
+            self.logbook.write_held()
+        if self.timeline.ends_epoch(step) or self.progress.validated_step == step:
+            self.announcer.milestone()
+        if validates:
+            self.tally.restart_clock()
+        if self.saver and (wishes or step == self._saved_step):
+            self._save(self.saver)
+        if STOP in wishes:
+            raise Stopped(f"Stopped after step {step} of {self.timeline.total_steps}.")
+        if self.out_of_patience:
+            self._trainer.should_stop = True
+
+    def _validate(self) -> bool:
+        """Returns whether it ran to its end."""
+        progress, began = self.progress, time.perf_counter()
+        self.scorer.step = progress.step
+        try:
+            with self._average.in_place_of_weights() if self._average else nullcontext():
+                lightning_loop.validate_now(self._trainer)
+        except Stopped:
+            return False
+        metrics, name = self.scorer.metrics, progress.monitor.name
+        if name not in (known := [*metrics, *progress.metrics]):
+            raise InputError(
+                f"run.monitor={name} is no metric of this task. {suggest(name, known)}"
+            )
+        progress.note_validation(metrics)
+        progress.epochs[-1].validation_seconds += time.perf_counter() - began
+        self._log(progress.step - 1, metrics)
+        return True
+
+    def _save(self, saver: Saver) -> None:
+        began, task = time.perf_counter(), self._trainer.lightning_module
+        assert isinstance(task, Task)
+        tensors, values = state.collect(self._trainer, self._average)
+        network = f"{task.network_name}."
+        header = Header(self.progress, task.given.classes, task.preprocessing(), network, values)
+        masks = {state.WEIGHTS + name for name, it in task.named_buffers() if it.ndim > 1}
+        saver.save({} if self.progress.step == self._saved_step else tensors, header, masks)
+        if self.logbook:
+            self.logbook.move_logger_files()
+        self._saved_step, self._saved_at = self.progress.step, time.monotonic()
+        self.announcer.result.timing.checkpoint_seconds += time.perf_counter() - began
+
+    def _log(self, step: int, row: dict[str, float]) -> None:
+        if self.logbook:
+            self.logbook.add(step, step // self.timeline.steps_per_epoch, row)

@@ -1,0 +1,113 @@
+"""Tensors in torch.distributed.checkpoint's layout, in any Store, read without running code."""
+
+import os
+import pickle
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from torch import Tensor
+from torch.distributed.checkpoint.filesystem import FileSystem
+from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadata
+
+from expkit.errors import ExpkitError, InputError
+from expkit.runs.journal import local_path
+from expkit.storage.store import Store
+
+_METADATA = "torch.distributed.checkpoint.metadata"
+_ALLOWED = {
+    (_METADATA, "ChunkStorageMetadata"),
+    (_METADATA, "Metadata"),
+    (_METADATA, "MetadataIndex"),
+    (_METADATA, "StorageMeta"),
+    (_METADATA, "TensorProperties"),
+    (_METADATA, "TensorStorageMetadata"),
+    (_METADATA, "_MEM_FORMAT_ENCODING"),
+    ("torch.distributed.checkpoint.filesystem", "_StorageInfo"),
+    ("torch.serialization", "_get_layout"),
+    ("torch", "Size"),
+}
+
+
+def write_tensors(store: Store, tensors: dict[str, Tensor], group: dist.ProcessGroup) -> None:
+    """All ranks of `group` call it, each with the tensors or shards that it holds."""
+    writer = dcp.FileSystemWriter(".", sync_files=bool(local_path(store)), per_thread_copy_ahead=0)
+    writer.fs, writer.path = _Files(store), "."
+    with _plain_errors():
+        dcp.save(tensors, storage_writer=writer, process_group=group)
+
+
+class TensorFile(dcp.FileSystemReader):
+    def __init__(self, store: Store) -> None:
+        super().__init__(".")
+        self.fs, self._where = _Files(store), store.url
+        try:
+            with store.open_read(".metadata") as file:
+                self._metadata: Metadata = _Unpickler(file).load()
+            self.contents: dict[str, Any] = self._metadata.state_dict_metadata
+        except Exception as error:  # damaged pickles raise errors of many types
+            raise InputError(f"The checkpoint {store.url} cannot be read: {error}") from None
+        if not all(isinstance(about, TensorStorageMetadata) for about in self.contents.values()):
+            raise InputError(f"The checkpoint {store.url} holds more than tensors; it is refused.")
+
+    def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
+        return self._metadata
+
+    def empty(self, name: str) -> Tensor:
+        about = self.contents[name]
+        return torch.empty(about.size, dtype=about.properties.dtype)
+
+    def fill(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Loads into `tensors`, whole or sharded in any way. Ranks need not call it together."""
+        try:
+            with _plain_errors(), warnings.catch_warnings(action="ignore"):
+                dcp.load(tensors, storage_reader=self, no_dist=True)
+        except Exception as error:
+            raise InputError(f"The checkpoint {self._where} cannot be loaded: {error}") from None
+        return tensors
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        dtype = module == "torch" and isinstance(vars(torch).get(name), torch.dtype)
+        if not dtype and (module, name) not in _ALLOWED:
+            raise pickle.UnpicklingError(f"it refers to {module}.{name}, which could run code")
+        return super().find_class(module, name)
+
+
+class _Files(FileSystem):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @contextmanager
+    def create_stream(self, path: str | os.PathLike[str], mode: str) -> Iterator[Any]:
+        opener = self._store.open_write if "w" in mode else self._store.open_read
+        with opener(str(path)) as file:
+            yield file
+
+    def concat_path(self, path: str | os.PathLike[str], suffix: str) -> Path:
+        return Path(PurePosixPath(suffix).name)
+
+    def rename(self, path: str | os.PathLike[str], new_path: str | os.PathLike[str]) -> None:
+        self._store.write(str(new_path), self._store.get(str(path)) or b"")
+        self._store.delete(str(path))
+
+    def mkdir(self, path: str | os.PathLike[str]) -> None:
+        """Writing makes the folders."""
+
+    def exists(self, path: str | os.PathLike[str]) -> bool:
+        return False  # whatever a killed save left is written over
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except dcp.CheckpointException as error:  # no Exception, and full of tracebacks
+        rank, (cause, _) = min(error.failures.items())
+        raise ExpkitError(f"{cause} (rank {rank})") from None
