@@ -10,7 +10,7 @@ from pathlib import Path
 
 from expkit.config.schema import Config
 from expkit.data.index import Index
-from expkit.data.indexing import index_dataset
+from expkit.data.indexers import index_splits
 from expkit.runs import kept_index
 from expkit.runs.folder import RunFolder
 from expkit.storage.caching import cached
@@ -44,8 +44,7 @@ def staged(config: Config, run: RunFolder, scratch: Path, cold: bool) -> Iterato
         store = stack.enter_context(open_dataset(config, logs, cold))
         notes = []
         if (indexes := kept_index.reopen(run, store, config, scratch)) is None:
-            layout, cache = config.data.layout, cache_dir(config.storage)
-            indexed = index_dataset(store, config.dataset, layout, cache)
+            indexed = index_splits(store, config)
             indexes, notes = indexed.folders, indexed.notes
             if config.trainer.enable_checkpointing and not config.run.probe:
                 kept_index.keep(run, store, indexes)

@@ -6,8 +6,7 @@ import argparse
 
 from expkit.commands.arguments import add_overrides
 from expkit.config.composing import Composer
-from expkit.data.indexing import index_dataset
-from expkit.storage.opening import cache_dir
+from expkit.data.indexers import index_splits
 from expkit_launchers.staging import open_dataset
 
 configure = add_overrides
@@ -15,9 +14,8 @@ configure = add_overrides
 
 def run(arguments: argparse.Namespace) -> int:
     config = Composer(arguments.config_dir).config(arguments.overrides)
-    cache = cache_dir(config.storage)
     with open_dataset(config) as store:
-        indexed = index_dataset(store, config.dataset, config.data.layout, cache, publish=True)
+        indexed = index_splits(store, config, publish=True)
     for split, index in indexed.splits.items():
         print(f"{split}: {len(index):,} samples, {len(index.classes):,} classes")
     for note in indexed.notes:

@@ -12,6 +12,9 @@ class DatasetConfig:
     maker: str | None = setting(
         None, "For a built-in set: the function that writes it on first use."
     )
+    indexer: str = setting(
+        "expkit.data.indexing.pictures", "The module whose `splits` and `inputs` index it."
+    )
     path: str | None = setting(
         None, "The data set's folder: relative to the storage's base, absolute, or an fsspec URL."
     )

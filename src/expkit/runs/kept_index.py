@@ -9,12 +9,11 @@ import numpy as np
 
 from expkit.config.schema import Config
 from expkit.data.index import Index
-from expkit.data.indexing import index_dataset
+from expkit.data.indexers import index_splits
 from expkit.errors import InputError
 from expkit.runs import checkpoints
 from expkit.runs.folder import RunFolder
 from expkit.storage.objects import Listing
-from expkit.storage.opening import cache_dir
 from expkit.storage.store import Store
 from expkit.strings import hashes
 
@@ -82,8 +81,7 @@ def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
 
 def _converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
     """A converted copy lives in one host's cache, which may have gone."""
-    cache = cache_dir(config.storage)
-    fresh = index_dataset(store, config.dataset, config.data.layout, cache).splits[split]
+    fresh = index_splits(store, config).splits[split]
     same = np.array_equal(kept.keys.text, fresh.keys.text) and all(
         np.array_equal(getattr(kept, name), getattr(fresh, name)) for name in ("lengths", "labels")
     )
