@@ -168,3 +168,17 @@ def test_nights_stay_apart_and_the_latest_is_judged_against_the_rest(tmp_path, r
     assert [row["run"] for row in made.table("Jobs")] == ["n6", "n7", "n8", "n9"]
     assert said in made.said and "code" not in made.said
     assert "Samples per second, over time" in made.text("html")
+
+
+def test_a_worker_sweep_does_not_advise_what_it_has_disproved(tmp_path, report):
+    figures = [{"rate": 100.0, "decoding": 0.4}, {"rate": 70.0}]
+    write_sweep(tmp_path, grid({"data.workers": [0, 1]}), lambda job: figures[job["data.workers"]])
+    made = report()
+    assert "Use data.workers=0" in made.said and "data.workers=auto" not in made.text("md")
+
+
+def test_worker_counts_are_not_compared_across_sweeps_that_differ_otherwise(tmp_path, report):
+    for workers, cache in ((0, 8), (2, 0)):
+        axes = {"data.workers": [workers], "data.decoded_cache_gb": [cache], "optimizer.lr": [1, 2]}
+        write_sweep(tmp_path / str(workers), grid(axes))
+    assert "Use data.workers" not in report().said

@@ -62,28 +62,19 @@ def varying(jobs: Sequence[Job]) -> dict[str, Column]:
     def column(key: str) -> Column:
         return [value_of(job, key) for job in jobs]
 
-    def varies(values: Column, origin: str | None = None) -> bool:
-        # A job whose request is lost differs in everything, which says nothing.
-        known = {
-            value
-            for job, value in zip(jobs, values, strict=True)
-            if (job.request or value != ABSENT) and origin in (None, job.sweep)
-        }
-        return len(known) > 1
-
     def candidates(keys: Iterable[str]) -> dict[str, Column]:
         columns = {key: column(key) for key in dict.fromkeys(keys) if not among(key, _PLACES)}
-        return {key: values for key, values in columns.items() if varies(values)}
+        return {key: values for key, values in columns.items() if _varies(values, jobs)}
 
     axes = candidates(key for job in jobs for key in job.overrides)
     swept = list(zip(*axes.values(), strict=True))
-    sweeps = {job.sweep for job in jobs} - {None}
+
     others = candidates([*GROUPS, *(key for job in jobs for key in job.request)])
     for key, values in others.items():
         if key in axes:
             continue
         follows_sweep = swept and _determines(swept, values, jobs)
-        if follows_sweep and any(varies(values, sweep) for sweep in sweeps):
+        if follows_sweep and varies_in_a_sweep(values, jobs):
             continue
         if among(key, _IMPLIED + _NAMED_BY_GROUP):
             group = "data" if key.startswith("storage.") else key.partition(".")[0]
@@ -91,6 +82,20 @@ def varying(jobs: Sequence[Job]) -> dict[str, Column]:
                 continue
         axes[key] = values
     return axes
+
+
+def varies_in_a_sweep(values: Column, jobs: Sequence[Job]) -> bool:
+    return any(_varies(values, jobs, sweep) for sweep in {job.sweep for job in jobs} - {None})
+
+
+def _varies(values: Column, jobs: Sequence[Job], sweep: str | None = None) -> bool:
+    # A job whose request is lost differs in everything, which says nothing.
+    known = {
+        value
+        for job, value in zip(jobs, values, strict=True)
+        if (job.request or value != ABSENT) and sweep in (None, job.sweep)
+    }
+    return len(known) > 1
 
 
 def _determines(causes: Sequence[Hashable], values: Column, jobs: Sequence[Job]) -> bool:

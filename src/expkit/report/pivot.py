@@ -46,7 +46,8 @@ def _layout(rows: Sequence[Row], suits: Callable[[str], bool]) -> tuple[str, Seq
         lines = {row.apart_from([axis]) for row in labelled}
         cells = len({tuple(row.labels.values()) for row in labelled})
         fits = 1 < len(columns) <= MOST_COLUMNS and 1 < len(lines) <= MOST_LINES
-        if fits and cells == len(rows) > len(lines) and 2 * cells >= len(columns) * len(lines):
+        full = cells / (len(columns) * len(lines)) >= 0.5 and cells / len(lines) >= 1.5
+        if fits and full and cells == len(rows):
             return axis, labelled
     return None
 
@@ -89,6 +90,6 @@ def _pivot(
     keys = [name for name in rows[0].labels if name != axis]
     better = "higher" if mode == "max" else "lower"
     note = f"Ratios are to {axis}={brief(values[0])} in the same line; {better} is better."
-    if all(cell.text in ("", "-") for line in lines for cell in line[len(keys) :]):
+    if len({row.labels[axis] for row in rows if figure_of(row)}) < 2:  # nothing to compare
         lines = []
     return Table(f"{title}, by {axis}", [*keys, *map(brief, values)], lines, len(keys), [note])

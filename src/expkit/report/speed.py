@@ -6,9 +6,8 @@ from dataclasses import replace
 from expkit.report.axes import as_number, is_about_learning, is_about_speed, show
 from expkit.report.document import Chart, Finding, Series, listing, number
 from expkit.report.jobs import RATE
-from expkit.report.study import Figure, Row, Study, grouped, margin
+from expkit.report.study import WORKERS, Figure, Row, Study, grouped, margin
 
-WORKERS = "data.workers"
 PROCESSES = ("hardware.devices", "hardware.nodes")
 ASSUMED_NOISE = 0.05  # of a rate that was measured once
 LEAST_NOISE = 0.02  # a few repeats can agree by luck

@@ -3,15 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from expkit.report.axes import FOLDED, as_number, in_order, varying
+from expkit.report.axes import FOLDED, as_number, in_order, varies_in_a_sweep, varying
 from expkit.report.jobs import Job
 from expkit.report.verdict import Verdict
 
 RUN = "run"  # the axis that tells apart folders with the same config, such as nights
+WORKERS = "data.workers"
 MOST_AXES_IN_A_NAME = 4
 
 T = TypeVar("T")
@@ -81,7 +82,12 @@ class Row:
         """That of most of its jobs."""
         verdicts = [job.verdict for job in self.counted if job.verdict]
         votes = Counter(verdict.limit for verdict in verdicts)
-        return max(verdicts, key=lambda verdict: votes[verdict.limit], default=None)
+        usual = max(verdicts, key=lambda verdict: votes[verdict.limit], default=None)
+        if usual and usual.limit == "decoding" and WORKERS in self.labels:
+            # A job's own advice is to add workers, which the other rows may have disproved.
+            advice = "Where more workers are no faster, it needs more cores or less augmentation."
+            return replace(usual, advice=advice)
+        return usual
 
     @property
     def name(self) -> str:
@@ -130,7 +136,9 @@ class Study:
             for at, job in enumerate(jobs)
         }
         axes = [axis for axis in columns if axis not in FOLDED]
-        ties = _ties({axis: columns[axis] for axis in axes})
+        ties = _ties(
+            {axis: columns[axis] for axis in axes if varies_in_a_sweep(columns[axis], jobs)}
+        )
         followers = [axis for tied in ties.values() for axis in tied]
         axes = [axis for axis in axes if axis not in followers]
         labels = {job: {axis: settings[job][axis] for axis in axes} for job in jobs}

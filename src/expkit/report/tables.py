@@ -108,6 +108,7 @@ def timing(rows: Sequence[Row]) -> Table:
         return cell
 
     columns: Columns = {
+        "": split,
         "start-up s": speed("startup_seconds"),
         "first step s": speed("first_step_seconds"),
         "warm-up s": speed("warmup_seconds"),
@@ -115,7 +116,6 @@ def timing(rows: Sequence[Row]) -> Table:
         "saving s": speed("checkpoint_seconds"),
         "total s": speed("total_seconds"),
         **{part: share(part) for part in PARTS},
-        "": split,
     }
     note = (
         "The first step includes compilation, and warm-up includes the first step. "

@@ -44,8 +44,7 @@ class _Column:
     def __init__(self, header: str, cells: list[str], numeric: bool = False) -> None:
         self.header, self.cells, self.numeric = plain(header), cells, numeric
         self._longest = max(map(len, cells))
-        self._needed = max(self._longest, *map(len, self.header.split()), 1)
-        self.most = self._needed  # the width at which text wraps
+        self.most = sys.maxsize  # the width at which text wraps
 
     @classmethod
     def of(cls, table: Table, at: int) -> "_Column":
@@ -63,7 +62,8 @@ class _Column:
 
     @property
     def width(self) -> int:
-        return max(min(self._needed, self.most), self._longest * self.numeric)
+        needed = max(self._longest, *map(len, self.header.split()), 1)
+        return max(min(needed, self.most), self._longest * self.numeric)
 
     def lines(self, text: str, width: int) -> list[str]:
         parts = [text] if len(text) <= width else _wrap(text, width)
