@@ -1,8 +1,12 @@
 """What every task has in common, and what each must say for itself."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
@@ -14,10 +18,14 @@ from expkit.config.optimization import OptimizerConfig, ScheduleConfig
 from expkit.config.tasks import TaskConfig
 from expkit.data.batches import Batch, View
 from expkit.data.index import Index
+from expkit.errors import InputError
+from expkit.models.timm_folder import write_timm_config
 from expkit.runs.timeline import Timeline
+from expkit.storage.store import Store
 from expkit.tasks.optimizing import build_optimizer, learning_rate
 
 Sums = dict[str, Tensor]
+Columns = dict[str, list[Any]]  # of a table, by heading
 
 
 @dataclass
@@ -43,14 +51,33 @@ class Task(LightningModule):
     """
 
     network_name = "model"  # the child that `export` writes and `model.init_from` fills
+    # The key that each entry of `preprocessing` sets when a checkpoint is used.
+    preprocessing_keys: ClassVar[Mapping[str, str]] = {
+        "image_size": "dataset.image_size",
+        "crop_share": "augment.eval_crop",
+        "interpolation": "augment.interpolation",
+        "mean": "model.mean",
+        "std": "model.std",
+    }
+    onnx_axes: ClassVar[tuple[str, ...]] = ("batch",)  # each input's first axes, of any length
+    onnx_output = "logits"
 
     def __init__(self, given: Setup) -> None:
         super().__init__()
         self.given = given
+        # Under `expkit evaluate` alone: what `evaluation_sums` counts here goes to `details`.
+        self.counts: Counter[Any] | None = None
+        # Under `expkit predict` alone: how many answers are wanted, where there is a choice.
+        self.top = 0
 
     @property
     def network(self) -> nn.Module:
         return self.get_submodule(self.network_name)
+
+    @property
+    def predicting(self) -> bool:
+        """Whether the samples are new inputs, for a `view` that must treat those differently."""
+        return self.top > 0
 
     def view(self, training: bool) -> View:
         raise NotImplementedError
@@ -71,6 +98,29 @@ class Task(LightningModule):
         """What a user of the exported network must do to its input."""
         return {}
 
+    def details(self, counts: Counter[Any]) -> dict[str, Any]:
+        """What `evaluate` writes beside the metrics, from `counts` added over all ranks."""
+        return {}
+
+    def input_columns(self, index: Index, store: Store, ids: np.ndarray) -> Columns:
+        """How `predict`'s rows begin, for the samples `ids`."""
+        return {"key": list(index.keys.take(ids))}
+
+    def predictions(self, batch: Batch) -> Columns:
+        """How they go on: a value for each slot of the batch, empty ones included."""
+        raise InputError(f"task={self.given.task.name} has nothing to predict.")
+
+    def export_extras(self, folder: Path) -> None:
+        """Writes what the network's own library needs beside model.safetensors."""
+        given = self.given
+        write_timm_config(folder, self.network, given.model, given.classes, self.preprocessing())
+
+    def onnx_inputs(self) -> dict[str, Tensor]:
+        """Examples of the network's arguments, in order. Each of `onnx_axes` is 2 or longer."""
+        if not (size := self.preprocessing().get("image_size")):
+            raise InputError(f"task={self.given.task.name} has no ONNX form; use safetensors.")
+        return {"images": torch.zeros(2, 3, size, size)}
+
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
         sums = self.training_sums(batch)
         detached = {name: total.detach() for name, total in sums.items()}
@@ -78,6 +128,9 @@ class Task(LightningModule):
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Sums:
         return self.evaluation_sums(batch)
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> Columns:
+        return self.predictions(batch)
 
     def transfer_batch_to_device(
         self, batch: Batch, device: torch.device, dataloader_idx: int

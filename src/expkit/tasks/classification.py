@@ -1,5 +1,8 @@
 """What classifiers of anything share: the loss, class weights and accuracy."""
 
+from collections import Counter
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,7 +12,8 @@ from expkit.config.tasks import ClassificationConfig
 from expkit.data.batches import Batch
 from expkit.data.index import UNLABELLED, Index
 from expkit.errors import InputError, suggest
-from expkit.tasks.base import Setup, Sums, Task
+from expkit.tasks.base import Columns, Setup, Sums, Task
+from expkit.tasks.confusions import figures_by_class
 
 
 class Classifier(Task):
@@ -17,7 +21,8 @@ class Classifier(Task):
 
     def __init__(self, given: Setup) -> None:
         super().__init__(given)
-        assert isinstance(task := given.task, ClassificationConfig)
+        task = given.task
+        assert isinstance(task, ClassificationConfig)
         for split, index in given.indexes.items():
             if (unlabelled := np.flatnonzero(index.labels == UNLABELLED)).size:
                 raise InputError(
@@ -33,6 +38,8 @@ class Classifier(Task):
                 f"The data has one class, {given.classes[0]}, so there is nothing to tell apart. "
                 "Check that dataset.train is the folder that holds the class folders."
             )
+        # dataset.num_classes may ask for more outputs than the data has names.
+        self.names = [*given.classes, *map(str, range(len(given.classes), self.num_classes))]
         self.criterion = _criterion(task)
         weights = _class_weights(task, given.classes, self.num_classes, given.indexes.get("train"))
         self.register_buffer("class_weights", torch.tensor(weights).float(), persistent=False)
@@ -63,12 +70,28 @@ class Classifier(Task):
 
     def scores(self, logits: Tensor, labels: Tensor, weights: Tensor) -> Sums:
         loss = self.loss_sum(logits, labels, weights)
-        hits = logits.topk(min(5, self.num_classes)).indices == labels[:, None]
+        best = logits.topk(min(5, self.num_classes)).indices
+        hits = best == labels[:, None]
+        if self.counts is not None:
+            self.counts.update(
+                map(tuple, torch.stack([labels, best[:, 0]], 1)[weights > 0].tolist())
+            )
         return {
             "loss": loss,
             "accuracy": (hits[:, 0] * weights).sum(),
             "top5": (hits.any(1) * weights).sum(),
         }
+
+    def details(self, counts: Counter[Any]) -> dict[str, Any]:
+        return figures_by_class(counts, self.names)
+
+    def predictions(self, batch: Batch) -> Columns:
+        best = self.logits(batch).float().softmax(1).topk(min(self.top, self.num_classes))
+        columns: Columns = {}
+        for place, (ids, shares) in enumerate(zip(best.indices.T, best.values.T, strict=True), 1):
+            columns[f"class_{place}"] = [self.names[i] for i in ids.tolist()]
+            columns[f"probability_{place}"] = list(shares.cpu().numpy())  # float32 prints short
+        return columns
 
 
 def _criterion(task: ClassificationConfig) -> nn.Module:

@@ -1,0 +1,94 @@
+"""Score a run's best checkpoint, on one of its splits or on another data set.
+
+expkit evaluate DIR
+expkit evaluate DIR --split test hardware.devices=4
+expkit evaluate DIR dataset.path=other_photos"""
+
+import argparse
+import copy
+import json
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from expkit.commands.outputs import Output, output_file
+from expkit.commands.trained import Trained, add_run
+from expkit.config.schema import Config
+from expkit.config.secrets import scrub
+from expkit.data.index import UNLABELLED, Index
+from expkit.data.indexers import index_splits
+from expkit.data.indexing import SPLITS
+from expkit.data.indexing.labels import unify
+from expkit.data.indexing.sources import setting_of
+from expkit.errors import InputError
+from expkit.storage.store import Store
+from expkit_launchers.display import figure
+from expkit_launchers.staging import open_dataset
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    add = parser.add_argument
+    add("overrides", nargs="*", metavar="KEY=VALUE", help="other data, or how it executes")
+    add("--split", choices=SPLITS, help="default: val, or test if you give dataset.test")
+    add("--out", metavar="FILE", help="the JSON file (default: a new one in DIR/evaluations)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    trained = Trained(arguments.folder, arguments.checkpoint, arguments.overrides)
+    names_test = trained.overridden & {"dataset.test", "dataset.test_shards"}
+    split, step = arguments.split or ("test" if names_test else "val"), trained.checkpoint.step
+    default = Output(trained.folder.child("evaluations"), f"{split}-step-{step}.json")
+    out, say = output_file(arguments.out, trained.folder, default), trained.display.say
+    with (
+        trained.started("expkit.training.evaluating.evaluate") as config,
+        open_dataset(config, trained.scratch) as store,
+    ):
+        index, notes = _index(store, config, split, trained.overridden)
+        if (classes := trained.checkpoint.header.classes) and index.classes:
+            index, more = _by_name(index, split, classes, config.dataset.num_classes)
+            notes += more
+        for note in notes:
+            say(note)
+        scores = trained.run(store, {split: index})
+        data = scrub((store.behind or store).url)
+    trained.say_damaged(scores["bad_samples"])
+    say(f"The checkpoint of step {step}, on {split} of {data}:")
+    say("  " + "  ".join(f"{name} {figure(it)}" for name, it in scores["metrics"].items()))
+    about = {"run": scrub(trained.folder.url), "step": step, "data": data, "split": split}
+    record = {"format": 1, **about, "precision": config.hardware.precision, **scores}
+    out.folder.store.write(out.name, (json.dumps(record, indent=1) + "\n").encode())
+    say(f"Evaluation: {out.url}")
+    return 0
+
+
+def _index(
+    store: Store, config: Config, split: str, overridden: Collection[str]
+) -> tuple[Index, list[str]]:
+    config = copy.deepcopy(config)
+    dataset, key = config.dataset, setting_of(split, config.data.layout)
+    dataset.num_classes = None  # the data's classes are checked by name instead
+    if "dataset.path" in overridden and key == "val" and "dataset.val" not in overridden:
+        places = filter(None, (dataset.train, dataset.val))
+        if not any(store.stat(it) or len(store.list(it, recursive=False)) for it in places):
+            dataset.val = "."  # a data set without splits is scored whole
+    indexed = index_splits(store, config, wanted=[split])
+    if split not in indexed.splits:
+        raise InputError(f"{store.url} has no {split} split; say where it is with dataset.{key}.")
+    # Classes that this split alone lacks are no news.
+    return indexed.splits[split], [it for it in indexed.notes if "have no samples" not in it]
+
+
+def _by_name(
+    index: Index, split: str, classes: list[str], num_classes: int | None
+) -> tuple[Index, list[str]]:
+    """Numbers its labels as the checkpoint does, by the rules that match val to train."""
+    used = np.setdiff1d(index.labels, [UNLABELLED])
+    theirs = replace(index, classes=[index.classes[i] for i in used])
+    name = f"this {split} split"
+    matched = unify({"train": replace(index, classes=classes), name: theirs}, num_classes)
+    places = np.full(len(index.classes), UNLABELLED)
+    places[used] = matched.places[name]
+    labels = index.labels_as(places.tolist())
+    return replace(index, labels=labels, classes=matched.names), matched.notes
