@@ -94,9 +94,8 @@ class Trained:
         request.hardware = replace(here.hardware, precision=precision, env=theirs.env)
         data = request.data
         if data.eval_batch_size == AUTO:
-            ran = self.folder.read_tree(CONFIG)
-            as_run = ran and "data.batch_size" not in self.overridden
-            data.eval_batch_size = ran["data"]["eval_batch_size"] if as_run else data.batch_size
+            ran = None if "data.batch_size" in self.overridden else self.folder.read_tree(CONFIG)
+            data.eval_batch_size = ran["data"]["eval_batch_size"] if ran else data.batch_size
         data.device_batch_size = 2  # nothing is trained, and this passes every check of the batch
         request.logger = LoggerConfig()
         request.trainer.sync_batchnorm = request.model.activation_checkpointing = False

@@ -38,7 +38,7 @@ def _write_onnx(task: Task, folder: Path, metadata: dict[str, str]) -> None:
     inputs = task.onnx_inputs()
     try:
         program = torch.onnx.export(
-            task.network.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+            task.network.to(memory_format=torch.contiguous_format),
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=[task.onnx_output],
