@@ -9,6 +9,7 @@ defaults:
   - logger: tensorboard
   - dataset: shapes
   - data: files_local
+  - reading: default
   - hardware: auto
   - task: image_classification
   - experiment: null

@@ -31,6 +31,7 @@ class Display:
         print(self._prefix + scrub(text), file=sys.stderr, flush=True)
 
     def show(self, event: Any) -> None:
+        quiet_for = time.monotonic() - self._last_line
         if isinstance(event, Line):
             self.say(event.text)
         elif isinstance(event, Advance) and self._bar:
@@ -41,9 +42,8 @@ class Display:
                 total=event.total,
                 figures=event.figures,
             )
-        elif isinstance(event, Advance) and self._progress:
-            if time.monotonic() - self._last_line > LINE_SECONDS:
-                self.say(f"{event.label}  {event.done}/{event.total}  {event.figures}")
+        elif isinstance(event, Advance) and self._progress and quiet_for > LINE_SECONDS:
+            self.say(f"{event.label}  {event.done}/{event.total}  {event.figures}")
 
     @contextmanager
     def live(self) -> Iterator[None]:
@@ -72,7 +72,7 @@ def choices(request: Config, config: Config) -> str:
     chosen = dict(leaves(to_tree(config)))
     asked = [key for key, value in leaves(to_tree(request)) if value == AUTO]
     return " ".join(
-        f"{key.removesuffix('.name')}={str(chosen[key]).replace(' ', '')}"
+        f"{key.removesuffix('.name')}={str(chosen[key]).replace(' ', '').lower()}"
         for key in asked
         if chosen.get(key, AUTO) != AUTO
     )

@@ -1,18 +1,21 @@
 """A job, and the checks that it passes before anything starts."""
 
 import copy
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from expkit.config.changes import LENGTH, MAY_CHANGE, among, differences
 from expkit.config.machine import Machine
+from expkit.config.optimization import DEFAULT_EPOCHS, TrainerConfig
 from expkit.config.schema import Config, Tree, from_tree, leaves, to_tree
 from expkit.config.secrets import HIDDEN, conceal
 from expkit.config.settle import settle, world_size
 from expkit.errors import InputError
-from expkit.runs.checkpoints import FOLDER as CHECKPOINTS
+from expkit.runs import checkpoints
 from expkit.runs.folder import CONFIG, METRICS, REQUEST, RESULT, RunFolder
+from expkit.runs.progress import Progress
 from expkit.runs.result import Result, Status
 from expkit.runs.sweep import MANIFEST
 from expkit.storage.opening import check_storage
@@ -51,7 +54,9 @@ def plan(request: Config, origin: Origin, machine: Machine) -> Job:
     asked, ran = folder.read_tree(REQUEST), folder.read_tree(CONFIG)
     if asked is None:
         _check_unused(folder)
-    if asked is None or ran is None:
+    result, last = folder.result(), checkpoints.latest(folder)
+    stillborn = folder.written_status() == Status.ERROR and not (last or (result and result.steps))
+    if asked is None or ran is None or stillborn:
         return Job(request, check(request, machine), folder, origin)
     changes = _changes(asked, ran, request)
     if refused := {key: pair for key, pair in changes.items() if not among(key, MAY_CHANGE)}:
@@ -61,7 +66,8 @@ def plan(request: Config, origin: Origin, machine: Machine) -> Job:
             "Restore them to continue it, or choose another run.dir."
         )
     config = check(_on_batch(request, ran["data"]["batch_size"], machine), machine)
-    result = folder.result()
+    if last:
+        _check_not_shorter(config.trainer, last.header.progress)
     finished = result and result.status == Status.COMPLETE
     if finished and any(among(key, LENGTH) for key in changes):
         finished = False
@@ -98,11 +104,22 @@ def _on_batch(request: Config, batch_size: int, machine: Machine) -> Config:
     return request
 
 
+def _check_not_shorter(trainer: TrainerConfig, progress: Progress) -> None:
+    epochs = trainer.max_epochs or (math.inf if trainer.max_steps else DEFAULT_EPOCHS)
+    if progress.step > (trainer.max_steps or math.inf) or len(progress.epochs) > epochs:
+        raise InputError(
+            f"The run has already done {progress.step} steps in {len(progress.epochs)} epochs, "
+            "and cannot be made shorter; raise trainer.max_epochs or trainer.max_steps."
+        )
+
+
 def _check_unused(folder: RunFolder) -> None:
     names = folder.names()
     if MANIFEST in names:
         raise InputError(f"{folder.url} holds a sweep; add -m, or choose another run.dir.")
-    if taken := {CONFIG, METRICS, RESULT, f"{CHECKPOINTS}/", "index/", "trace/"} & set(names):
+    if taken := {CONFIG, METRICS, RESULT, f"{checkpoints.FOLDER}/", "index/", "trace/"} & set(
+        names
+    ):
         raise InputError(
             f"{folder.url} holds {min(taken)}, which is not from an expkit run and would be "
             "overwritten; choose another run.dir."

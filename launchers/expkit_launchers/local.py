@@ -104,7 +104,9 @@ class _LocalRun:
                 self.display.say(note)
             record_provenance(job.folder, vars(job.origin), result.hardware, data.store.details)
             cache = stack.enter_context(shared_file())
-            assignment = Assignment(config, job.folder, data.store, data.indexes, cache, result)
+            assignment = Assignment(
+                config, job.folder, data.store, data.indexes, cache, result, scratch
+            )
             if config.model.pretrained and result.world_size > 1 and not latest(job.folder):
                 run_ranks(FETCH_WEIGHTS, assignment, self.stop, self._hear, self.share, processes=1)
             with self.display.live():

@@ -42,14 +42,17 @@ def run_ranks(
     config, share = assignment.config, share or Share()
     world, server = processes or int(config.hardware.devices), warm_server(config, entry)
     with contextlib.ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="expkit-"))
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="expkit-", dir=assignment.scratch)
+        )
+        outermost = str(assignment.scratch or scratch)
         ranks = []
         for number in range(world):
             env = {"GLOO_SOCKET_IFNAME": "lo", **os.environ, **share.env, **environment_of(config)}
             env |= {"RANK": str(number), "LOCAL_RANK": str(number), "WORLD_SIZE": str(world)}
             path = [*sys.path, os.getcwd()]
             process = stack.enter_context(
-                server.spawn(Surroundings(env, os.getcwd(), path, share.cores, scratch))
+                server.spawn(Surroundings(env, os.getcwd(), path, share.cores, outermost))
             )
             log = stack.enter_context(Journal(assignment.folder.store, f"logs/rank-{number}.log"))
             # A file, unlike a port, cannot be taken by another run.

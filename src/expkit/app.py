@@ -61,15 +61,18 @@ class _App:
         # The random part keeps runs of the same second apart.
         fresh = time.strftime(f"outputs/%Y-%m-%d/%H-%M-%S-{secrets.token_hex(3)}")
         folder = RunFolder.at(self.common.run.dir or fresh, self.common.storage)
-        foreign = not (_is_ours(self._sweeper) and _is_ours(self._launcher))
-        many = multirun or foreign or bool(self.common.sweep.blocks)
+        self._foreign = not (_is_ours(self._sweeper) and _is_ours(self._launcher))
+        many = multirun or self._foreign or bool(self.common.sweep.blocks)
         self.jobs = Launch(folder, many, self.common.run.dry)
 
     def run(self) -> list[Result]:
         # Other plugins write files of their own. A cluster's must be where its nodes can see them.
         shared = None if _is_ours(self._launcher) else local_path(self.jobs.folder.store)
-        with tempfile.TemporaryDirectory(prefix="expkit-") as scratch, plain_errors():
-            extra = [f"hydra.sweep.dir={grammar.quoted(str(shared or scratch))}"]
+        with contextlib.ExitStack() as stack, plain_errors():
+            extra = []
+            if self._foreign:
+                place = shared or stack.enter_context(tempfile.TemporaryDirectory())
+                extra.append(f"hydra.sweep.dir={grammar.quoted(str(place))}")
             given = [grammar.key_of(override) for override in self._overrides]
             if "direction" in self._sweeper and "hydra.sweeper.direction" not in given:
                 extra.append(f"hydra.sweeper.direction={monitor_of(self.common)[1]}imize")

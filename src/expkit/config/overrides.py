@@ -147,4 +147,9 @@ def _text_keys(cls: Any, prefix: str = "") -> Iterator[str]:
 
 _PARSER = OverridesParser.create()
 _TEXT_KEYS = set(_text_keys(Config))
-_BUILT_IN_GROUPS = {"experiment", "debug", *(field.name for field in dataclasses.fields(Config))}
+_BUILT_IN_GROUPS = {
+    "experiment",
+    "debug",
+    "reading",
+    *(field.name for field in dataclasses.fields(Config)),
+}

@@ -81,6 +81,7 @@ def _check_groups(config: Config) -> None:
     if config.logger.needs and not importlib.util.find_spec(config.logger.needs):
         needs = config.logger.needs
         raise InputError(f"logger={config.logger.name} needs {needs}: pip install {needs}")
+    task.check(config)
     config.augment.check()
     bounds_of(config.run.expect)
 

@@ -13,7 +13,7 @@ from expkit.errors import InputError
 def head_of(network: nn.Module) -> tuple[str, nn.Module]:
     """The layer that gives the classes' scores, and its name."""
     declared = network.get_classifier() if hasattr(type(network), "get_classifier") else None  # type: ignore[operator]
-    layers = [
+    layers: list[tuple[str, nn.Module]] = [
         (name, module)
         for name, module in network.named_modules()
         if module is declared or isinstance(module, nn.Linear | nn.Conv2d)

@@ -30,6 +30,7 @@ class Assignment:
     indexes: dict[str, Path]  # by split
     decoded_cache: Path | None = None
     result: Result = field(default_factory=Result)  # what the launcher already knows
+    scratch: Path | None = None  # a temporary folder that must go even if the launcher is killed
     options: dict[str, Any] = field(default_factory=dict)  # of commands other than `train`
 
 

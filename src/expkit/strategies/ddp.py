@@ -14,7 +14,7 @@ class Replicated(DDPStrategy):
         cluster_environment: ClusterEnvironment,
         **args: Any,
     ) -> None:
-        defaults = {
+        defaults: dict[str, Any] = {
             # Only rank 0's statistics are ever used; they are shared out before each validation.
             "broadcast_buffers": False,
             # Otherwise DDP regroups its buckets after the first step, which changes the order of

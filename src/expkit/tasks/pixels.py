@@ -43,7 +43,7 @@ class Pixels(nn.Module):
         self.register_buffer("shift", -mean / std, persistent=False)
         self.layout = torch.channels_last if model.channels_last else torch.contiguous_format
         if model.channels_last:
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
         self.eval_view = EvalView(
             given.dataset.image_size, float(augment.eval_crop), augment.interpolation
         )

@@ -22,6 +22,7 @@ from expkit.data.order import Ticket, TrainOrder, evaluation_tickets, micro_batc
 from expkit.models.parts import size_of
 from expkit.runs.assignment import Assignment
 from expkit.runs.timeline import Timeline, portion
+from expkit.storage.readahead import MOST_DEPTH
 from expkit.tasks.base import Setup, Task
 from expkit.training.lightning_loop import take_over
 from expkit.training.team import Placement, Team
@@ -128,6 +129,15 @@ class Assembly:
         )
         take_over(trainer)
         return trainer
+
+    def settle_input(self) -> None:
+        """Once the loaders are built: replaces each `auto` of theirs, for the record."""
+        data, store = self.config.data, self._assignment.store
+        self.config.storage.cache_gb = round(store.cache_gb, 3)
+        if data.decoded_cache_gb == AUTO:  # nothing is read twice
+            data.decoded_cache_gb = 0
+        if data.readahead == AUTO:  # its limit, below which it follows the latency
+            data.readahead = MOST_DEPTH if store.remote else 0
 
     def _split(self, name: str, task: Task, reused: bool, training: bool = True) -> Split:
         before = itertools.takewhile(lambda other: other != name, self.indexes)

@@ -8,11 +8,10 @@ from dataclasses import replace
 from lightning import Callback
 
 from expkit import targets
-from expkit.config.fields import AUTO
 from expkit.config.schema import to_tree
 from expkit.data.batches import Batch
 from expkit.data.loader import Loader
-from expkit.errors import ExpkitError, InputError
+from expkit.errors import ExpkitError
 from expkit.runs import checkpoints
 from expkit.runs.assignment import Assignment, Line
 from expkit.runs.folder import CONFIG
@@ -73,7 +72,7 @@ class _Run:
             self.trace.open(self.folder, team.rank, stack)
 
     def train(self) -> None:
-        config, timeline, team = self.config, self.timeline, self.team
+        config, timeline = self.config, self.timeline
         self.task = task = self._task()
         loader = self.assembly.train_loader(task, timeline, self.progress.step)
         conductor = self._conductor(loader)
@@ -127,11 +126,6 @@ class _Run:
 
     def _task(self) -> Task:
         config, step, total = self.config, self.progress.step, self.timeline.total_steps
-        if step > total:
-            raise InputError(
-                f"The run has already done {step} steps, so it cannot be cut to {total}; "
-                "raise trainer.max_epochs or trainer.max_steps."
-            )
         pretrained = config.model.pretrained
         config.model.pretrained = pretrained and not self.resumed  # no need for the hub then
         task = self.assembly.task(self.timeline)
@@ -192,8 +186,7 @@ class _Run:
 
     def _record_config(self) -> None:
         config, result = self.config, self.announcer.result
-        if config.data.decoded_cache_gb == AUTO:  # nothing is read twice
-            config.data.decoded_cache_gb = 0
+        self.assembly.settle_input()
         result.caches["decoded"] = "cold" if config.data.decoded_cache_gb else "off"
         if self.team.leads:
             self.folder.write_tree(CONFIG, to_tree(config))

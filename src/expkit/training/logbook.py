@@ -19,6 +19,10 @@ Row = dict[str, float]
 
 
 class Logbook:
+    _columns: list[str]
+    _last_step: float
+    _journal: Journal
+
     def __init__(self, folder: RunFolder, logger: LoggerConfig, first_step: int) -> None:
         self._folder, self._stack = folder, ExitStack()
         self._held: Row = {}  # the latest step's, which a validation may still add to

@@ -4,7 +4,7 @@ These go over gloo whatever the strategy, so they never wait behind a device's w
 """
 
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -46,7 +46,7 @@ class Team:
 
     def new_group(self) -> dist.ProcessGroup:
         """Each thread that talks needs its own."""
-        return dist.new_group(backend="gloo", timeout=_NEVER)
+        return cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=_NEVER))
 
     def gather(self, value: T, group: dist.ProcessGroup | None = None) -> list[T]:
         """Every rank's value, on every rank."""

@@ -54,7 +54,7 @@ def main(entry: str, assignment: Assignment, seat: Seat, link: Link) -> int:
 
 
 def _tune(assignment: Assignment, seat: Seat) -> None:
-    rank_zero_only.rank = seat.rank
+    rank_zero_only.rank = seat.rank  # type: ignore[attr-defined]
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NOISE:

@@ -1,0 +1,36 @@
+"""The keys that tasks have in common."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from expkit.config.fields import setting
+
+if TYPE_CHECKING:
+    from expkit.config.schema import Config
+
+
+@dataclass
+class TaskConfig:
+    name: str = setting("custom", "The task's name in records and reports.")
+    _target_: str = setting("", "Its class, a subclass of `expkit.tasks.base.Task`.")
+    kind: str = setting("images", "The kind of model and data set that it needs.")
+    monitor: str = setting("val/loss", "What `run.monitor=auto` stands for.")
+    args: dict[str, Any] = setting({}, "More arguments for `_target_`.")
+
+    def check(self, config: "Config") -> None:
+        """Raises InputError where the task cannot work with the other groups."""
+
+
+@dataclass
+class ClassificationConfig(TaskConfig):
+    monitor: str = setting("val/accuracy", "What `run.monitor=auto` stands for.")
+    label_smoothing: float = setting(0.0, "The share of a label spread evenly.", least=0, most=1)
+    class_weights: list[float] | dict[str, float] | str | None = setting(
+        None,
+        "A weight for each class, as a list or by name; `balanced` weighs rare classes up.",
+        words=["balanced"],
+        least=0,
+    )
+    loss: dict[str, Any] | None = setting(
+        None, "Another loss than cross-entropy: its `_target_` and its arguments."
+    )

@@ -1,0 +1,103 @@
+import os
+import signal
+
+import psutil
+import pytest
+
+from expkit import ExpkitError, InputError
+from expkit.cli import main
+from expkit.runs import checkpoints
+from faults import at_step
+from running import alive, at, descendants, started, tiny, train, wait_until
+
+ENDLESS = ["trainer.max_epochs=100000", "hardware.devices=2", "data.workers=1"]
+
+
+def test_a_failed_rank_ends_the_job_with_its_own_error(tmp_path, pictures, capsys):
+    run = [*tiny(pictures), *ENDLESS, at_step("fail", 3, rank=1), f"run.dir={tmp_path}"]
+    assert main(["train", *run]) == 1
+    shown = capsys.readouterr().err
+    assert "Rank 1 failed: RuntimeError: the planted fault" in shown and "faults.py" in shown
+    assert "the planted fault" in at(tmp_path).result().error
+    assert "the planted fault" in (tmp_path / "logs/rank-1.log").read_text()
+    assert not [it for it in psutil.Process().children() if alive(it.children(recursive=True))]
+
+
+def test_a_killed_rank_is_named_rather_than_its_peers(tmp_path, pictures):
+    with pytest.raises(ExpkitError, match="Rank 1 was killed by SIGKILL"):
+        train(tmp_path, *tiny(pictures), *ENDLESS, at_step("die", 3, rank=1))
+
+
+def test_a_hung_rank_times_out_with_its_stack_in_its_log(tmp_path, pictures):
+    run = [*tiny(pictures), *ENDLESS, at_step("hang", 2, rank=1), "run.hang_timeout_s=5"]
+    with pytest.raises(ExpkitError, match=r"hung.*run.hang_timeout_s=5"):
+        train(tmp_path, *run)
+    assert "in hang" in (tmp_path / "logs/rank-1.log").read_text()
+
+
+def test_out_of_memory_names_the_key_to_lower(tmp_path, pictures):
+    with pytest.raises(ExpkitError, match=r"Out of memory. Lower data.batch_size"):
+        train(tmp_path, *tiny(pictures), at_step("exhaust", 1))
+
+
+def test_a_loss_that_is_not_finite_stops_all_ranks_and_keeps_the_checkpoint(tmp_path, pictures):
+    with pytest.raises(ExpkitError, match=r"train/loss is not finite .* step 8, .* 32-true"):
+        train(tmp_path, *tiny(pictures), *ENDLESS, at_step("poison", 8, rank=1))
+    assert checkpoints.latest(at(tmp_path)).step == 6
+
+
+def test_weights_that_are_not_finite_never_replace_a_good_checkpoint(tmp_path, pictures):
+    run = ["checkpoint.every_steps=1", "checkpoint.keep=1", "trainer.limit_val_batches=0"]
+    run += ["trainer.max_steps=4", at_step("poison_gradient", 3, during="update")]
+    with pytest.raises(ExpkitError, match="not finite after step 3"):
+        train(tmp_path, *tiny(pictures), *run)
+    assert checkpoints.latest(at(tmp_path)).step == 3
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "SIGTERM to all", "SIGKILL"])
+def test_no_process_or_temporary_file_outlives_the_launcher(tmp_path, pictures, ending):
+    run = [*tiny(pictures), *ENDLESS, "data=files_gcs", "storage.emulate=true"]
+    folder, temporary = tmp_path / "run", tmp_path / "tmp"
+    temporary.mkdir()
+    options = {"start_new_session": True, "env": os.environ | {"TMPDIR": str(temporary)}}
+    with started("train", *run, f"run.dir={folder}", **options) as process:
+        wait_until(lambda: list(folder.glob("checkpoints/*/checkpoint.json")))
+        everyone = descendants(process)
+        with pytest.raises(InputError, match=f"in use by process {process.pid}"):
+            train(folder, *run)
+        if ending == "SIGTERM to all":
+            for each in [process, *everyone]:
+                each.terminate()
+        else:
+            os.killpg(process.pid, signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
+        shown = process.stdout.read()
+    wait_until(lambda: not alive(everyone))
+    assert len(everyone) > 8
+    assert not list(temporary.glob("expkit*")) + list(temporary.glob("pymp*"))
+    result = at(folder).result()
+    if ending == "SIGKILL":
+        assert result.status == "ERROR"
+        return
+    assert (process.returncode, result.status) == (1, "STOPPED"), shown
+    assert checkpoints.latest(at(folder)).step == result.steps
+    assert shown.endswith(f"To continue: expkit resume {folder}\n")
+    assert "Traceback" not in shown
+
+
+def test_the_status_folder_never_keeps_an_old_outcome(tmp_path, pictures, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = ["train", *tiny(pictures), "trainer.max_steps=2", "run.status_dir=board"]
+    for wrong in ("data.wokers=2", "strategy=fdsp", "dataset.path=absent", at_step("fail", 1)):
+        assert main(run) == 0
+        assert (tmp_path / "board/status.txt").read_text() == "COMPLETE\n"
+        assert main([*run, wrong]) != 0
+        assert (tmp_path / "board/status.txt").read_text() == "ERROR\n"
+    assert int((tmp_path / "board/start_time.txt").read_text()) > 1e9
+    assert len(list(tmp_path.glob("outputs/*/*"))) == 5
+
+
+def test_a_folder_of_other_work_is_not_overwritten(tmp_path, pictures):
+    (tmp_path / "metrics.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"holds metrics.csv"):
+        train(tmp_path, *tiny(pictures))
+    assert os.listdir(tmp_path) == ["metrics.csv"]
