@@ -1,40 +1,68 @@
 """Keeps tokens, keys and passwords out of every file and log.
 
 A secret in a config moves to the environment and leaves a reference. Free text is scrubbed.
+No pattern here reads a stretch of text again from a later start, so long lines take linear time.
 """
 
+import functools
+import json
 import os
 import re
+from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 HIDDEN = "***"
 PREFIX = "EXPKIT_SECRET_"
 _SHORTEST = 6  # shorter values, such as "false", would be scrubbed from innocent text
 
-_NAME = (
-    r"(?:token|secrets?|password|passwd|passphrase|credentials?|authorization"
-    r"|(?:api|access|private|secret|account|signing)[_-]?key|(?<=_)key|(?<=_)pass)"
+_CLEAR = (
+    r"token|secrets?|password|passwd|passphrase|credentials?|authorization"
+    r"|(?:api|access|private|secret|account|signing)[_-]?key"
 )
-_SECRET_NAME = re.compile(rf"(?:{_NAME}|^key|\.key|^{PREFIX}.*)$", re.IGNORECASE)
-_NOT_SECRET = re.compile(r"(?:pad|eos|bos|unk|cls|sep|mask|class|label|sort)_(?:token|key)$", re.I)
+_CLEAR_NAME = re.compile(rf"(?:{_CLEAR}|^{PREFIX}.*)$", re.I)
+_VAGUE_NAME = re.compile(r"(?:^|[._])(?:key|pass)$", re.I)  # WANDB_KEY, but also image_key
+_NOT_SECRET = re.compile(
+    r"(?<![a-z])(?:pad|eos|bos|unk|cls|sep|mask|class|label|sort|per)[_ ](?:token|key)$", re.I
+)
+_WORDS = re.compile(r"[a-z]{1,12}(?:[_./][a-z]{1,12})*")
+_CODE = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]+)+|-?\d+\.\d+\S{0,4}|\*+|[A-Z][a-z]+Str")
+_RANDOM = re.compile(r"[A-Za-z0-9]{16}|[A-Z]")
+_INTERPOLATION = re.compile(r"\$\{[\w.]+[:}]")
+_HYDRA_LITERAL = re.compile(r"[\[{]+[\w-]+:")
+_REFERENCE = r"\$\{oc\.env:\w+\}"
+
+# In each, the last group that matches is the secret.
+_PRIVATE_KEY = re.compile(
+    r"BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?P<pem>(?:(?!-----)[\w\s+/=\\\"',:-]){32,}+)"
+)
 _IN_URL = re.compile(
-    r"://[^/\s:@]*:(?P<secret>[^/\s]+)(?=@)"
+    r"://[^/\s:@]*+:(?P<password>[^/\s\"]+)(?=@)"
     r"|[?&][\w-]*(?:token|signature|sig|key|secret|password)=(?P<query>[^&\s'\"]+)",
-    re.IGNORECASE,
+    re.I,
 )
 _WELL_KNOWN = re.compile(
-    r"\b(?P<secret>(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|AIza|ya29\.)[\w.-]{20,}"
+    r"\b(?P<token>(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|AIza|ya29\.|eyJ)[\w.-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16})"
 )
 _ASSIGNED = re.compile(
-    rf"{_NAME}[\"'\]]*[ \t]*[:=][ \t]*[\"']?(?:Bearer )?(?P<secret>[^\s\"',;()]{{{_SHORTEST},}})",
-    re.IGNORECASE,
+    rf"(?:(?P<name>{_CLEAR}|_key|_pass)[\"'\]]{{0,2}}(?:: str)?[ \t]*+[:=](?!=)[ \t]*+"
+    rf"|--(?:[a-z]{{1,12}}-)?(?P<flag>{_CLEAR}) )"
+    rf"(?:(?P<quote>[\"'])(?P<quoted>(?:(?!(?P=quote))[^\n]){{{_SHORTEST},200}}+)(?=(?P=quote))"
+    r"|[\"']?(?:(?:Bearer|Basic|Token) )?(?![\w.]*+[(\[])"
+    rf"(?P<bare>[^\s\"',;(){{}}]{{{_SHORTEST},}}+)(?!\{{))",
+    re.I,
 )
-_PRIVATE_KEY = re.compile(r"BEGIN [A-Z ]*PRIVATE KEY-+(?P<secret>.*?)(?:-----END|\Z)", re.DOTALL)
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not _NOT_SECRET.search(name)
+def is_secret(name: str, value: str) -> bool:
+    """Whether a config key or an environment variable of this name and value is a secret."""
+    if not value or _NOT_SECRET.search(name):
+        return False
+    vague = _VAGUE_NAME.search(name) and (name[-1].isupper() or not _WORDS.fullmatch(value))
+    named = bool(vague or _CLEAR_NAME.search(name))
+    return named and not (os.path.isabs(value) and os.path.exists(value))  # a key's path is none
 
 
 def conceal(key: str, value: Any) -> Any:
@@ -43,54 +71,95 @@ def conceal(key: str, value: Any) -> Any:
         return {name: conceal(f"{key}.{name}".lstrip("."), item) for name, item in value.items()}
     if isinstance(value, list):
         return [conceal(f"{key}.{i}", item) for i, item in enumerate(value)]
-    if not isinstance(value, str) or not value or "${" in value:
+    if isinstance(value, int) and len(str(value)) >= _SHORTEST and is_secret(key, str(value)):
+        return f"${{oc.decode:{_reference(key, str(value))}}}"
+    if not isinstance(value, str) or _INTERPOLATION.search(value):
         return value
-    if is_secret_name(key):
+    if is_secret(key, value):
         return _reference(key, value)
-    for pattern in (_IN_URL, _WELL_KNOWN):
-        value = pattern.sub(lambda match: _swap(match, key), value)
-    return _replace_known(value, "${{oc.env:{}}}")
+    # The items of an override's mapping are concealed by name, once it is parsed.
+    assigned = [] if _HYDRA_LITERAL.match(value) else [_ASSIGNED]
+    for pattern in (_PRIVATE_KEY, _IN_URL, _WELL_KNOWN, *assigned):
+        value = _replace(pattern, value, functools.partial(_reference, key))
+    names, pattern, _ = _known(_environment())
+    return pattern.sub(lambda it: f"${{oc.env:{names[it[0]]}}}" if it.lastgroup else it[0], value)
 
 
 def scrub(text: str) -> str:
     """`text` without the environment's secrets, or anything that looks like one."""
-    text = _replace_known(text, HIDDEN)
+    text = _known(_environment())[2].sub(lambda it: HIDDEN if it.lastgroup else it[0], text)
     for pattern in (_PRIVATE_KEY, _IN_URL, _WELL_KNOWN, _ASSIGNED):
-        text = pattern.sub(_swap, text)
+        text = _replace(pattern, text, lambda _: HIDDEN)
     return text
 
 
-def _swap(match: re.Match[str], key: str | None = None) -> str:
-    """The match with its secret hidden or, given the key that it stands in, referred to."""
-    group = match.lastgroup or 0
-    if match[group].startswith("${"):
-        return match[0]
-    start, stop = (at - match.start() for at in match.span(group))
-    stand_in = HIDDEN if key is None else _reference(key, match[group])
-    return match[0][:start] + stand_in + match[0][stop:]
+def _replace(pattern: re.Pattern[str], text: str, stand_in: Callable[[str], str]) -> str:
+    def swap(match: re.Match[str]) -> str:
+        if _is_innocent(match):
+            return match[0]
+        group = match.lastgroup or 0
+        return match[0][: match.start(group) - match.start()] + stand_in(match[group])
+
+    return pattern.sub(swap, text)
 
 
-def _known() -> dict[str, str]:
-    """Variable names by secret value."""
-    return {
-        value: name
-        for name, value in sorted(os.environ.items())
-        if is_secret_name(name) and not os.path.isabs(value)  # a key's path is no secret
-    }
+def _is_innocent(match: re.Match[str]) -> bool:
+    kind = match.lastgroup or 0
+    value = match[kind]
+    if _INTERPOLATION.search(value):
+        return True
+    if kind == "token":  # as in hf_pretrained_model_name
+        return not _RANDOM.search(value)
+    if kind not in ("quoted", "bare"):
+        return False
+    end = match.end("name" if match["name"] else "flag")
+    name = match.string[max(0, end - 16) : end]
+    if kind == "bare":
+        a_word = name.endswith("token") and _WORDS.fullmatch(value)  # of a tokenizer or a parser
+        a_variable = _WORDS.fullmatch(value.lower()) and _CLEAR_NAME.search(value)
+        if a_word or _CODE.fullmatch(value) or (a_variable and value.lower() in name.lower()):
+            return True
+    return not is_secret(name, value)
 
 
-def _replace_known(text: str, template: str) -> str:
-    known = _known()
-    for value in sorted(known, key=len, reverse=True):
-        if len(value) >= _SHORTEST:
-            text = text.replace(value, template.format(known[value]))
-    return text
+def _environment() -> tuple[tuple[str, str], ...]:
+    """The user's own variables come last, so that references prefer them."""
+    return tuple(sorted(os.environ.items(), key=lambda it: (not it[0].startswith(PREFIX), it)))
+
+
+@functools.lru_cache(maxsize=1)
+def _known(
+    environment: tuple[tuple[str, str], ...],
+) -> tuple[dict[str, str], re.Pattern[str], re.Pattern[str]]:
+    """Variable names by secret; a pattern of the secrets; one of all ways to print them."""
+    names = {value: name for name, value in environment if is_secret(name, value)}
+    printed = {it[it.lastgroup or 0] for _, value in environment for it in _IN_URL.finditer(value)}
+    for value in names:
+        printed |= {
+            value,
+            repr(value)[1:-1],
+            json.dumps(value)[1:-1],
+            quote(os.fsencode(value), ""),
+        }
+        printed |= {line.strip() for line in value.splitlines() if len(line) >= 16}
+    return names, _any_of(set(names)), _any_of(printed)
+
+
+def _any_of(secrets: set[str]) -> re.Pattern[str]:
+    """It also matches references, outside its group, so that they stay whole."""
+    longest_first = sorted((it for it in secrets if len(it) >= _SHORTEST), key=len, reverse=True)
+    return re.compile(
+        f"{_REFERENCE}|(?P<known>{'|'.join(map(re.escape, longest_first)) or '(?!)'})"
+    )
 
 
 def _reference(key: str, secret: str) -> str:
-    name = _known().get(secret)
+    environment = _environment()
+    name = _known(environment)[0].get(secret)
     if name is None:
         name = PREFIX + re.sub(r"\W", "_", key).upper()
         while os.environ.setdefault(name, secret) != secret:  # another job's, or a second in a URL
             name += "_"
+    if name.startswith(PREFIX) and len(secret) >= _SHORTEST:  # it may have come through oc.env
+        name = {value: holder for holder, value in environment}.get(secret, name)
     return f"${{oc.env:{name}}}"

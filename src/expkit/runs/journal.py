@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 
+from expkit.errors import InputError
 from expkit.storage.store import Store
 
 PIECE_BYTES = 1 << 20
 UPLOAD_SECONDS = 5.0
+_TAIL_BYTES = 1 << 16
 
 
 def local_path(store: Store, name: str = "") -> Path | None:
@@ -24,26 +26,67 @@ def local_path(store: Store, name: str = "") -> Path | None:
 
 
 def read_journal(store: Store, name: str) -> bytes:
-    return b"".join(piece for _, piece in _pieces(store, name))
+    pieces = (store.get(_piece_name(name, number)) for number in itertools.count())
+    return b"".join(iter(pieces.__next__, None))
 
 
 def rewrite_journal(store: Store, name: str, data: bytes) -> None:
     """Replaces the content by `data`, which is kept whole in the first piece."""
-    later = [piece_name for piece_name, _ in _pieces(store, name)][1:]
+    last = _last_piece(store, name)
     store.write(name, data)
-    for piece_name in reversed(later):
-        store.delete(piece_name)
+    for number in range(last, 0, -1):
+        store.delete(_piece_name(name, number))
+
+
+def last_line(store: Store, name: str) -> bytes:
+    """The latest whole line, without reading the rest."""
+    piece = _piece_name(name, _last_piece(store, name))
+    size = entry.size if (entry := store.stat(piece)) else 0
+    tail = _read_from(store, piece, max(0, size - _TAIL_BYTES))
+    return tail.rpartition(b"\n")[0].rpartition(b"\n")[2]
 
 
 def _piece_name(name: str, number: int) -> str:
     return f"{name}.{number}" if number else name
 
 
-def _pieces(store: Store, name: str) -> Iterator[tuple[str, bytes]]:
-    for number in itertools.count():
-        if (piece := store.get(_piece_name(name, number))) is None:
-            return
-        yield _piece_name(name, number), piece
+def _last_piece(store: Store, name: str) -> int:
+    return next(it for it in itertools.count() if not store.stat(_piece_name(name, it + 1)))
+
+
+def _read_from(store: Store, piece: str, start: int) -> bytes:
+    """Up to a piece's worth of bytes, of something that may be growing meanwhile."""
+    while (entry := store.stat(piece)) and entry.size > start:
+        if local_path(store, piece):
+            with store.open_read(piece) as file:
+                file.seek(start)
+                return file.read(PIECE_BYTES)
+        try:
+            return store.read(entry, start, start + PIECE_BYTES)
+        except InputError:
+            if store.stat(piece) == entry:  # else it was uploaded again just then
+                raise
+    return b""
+
+
+class Follower:
+    """Reads each byte of a journal once, as it grows."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name = store, name
+        self._number = self._offset = 0
+
+    def news(self) -> Iterator[bytes]:
+        while True:
+            # Asked first, since a piece is final once the next exists.
+            final = self._store.stat(_piece_name(self._name, self._number + 1))
+            piece = _piece_name(self._name, self._number)
+            while data := _read_from(self._store, piece, self._offset):
+                self._offset += len(data)
+                yield data
+            if not final:
+                return
+            self._number, self._offset = self._number + 1, 0
 
 
 class Journal:
@@ -53,13 +96,11 @@ class Journal:
         self._store, self._name = store, name
         self._file: int | None = None
         self._closed = threading.Event()
-        if path := local_path(store, name):
+        self._number = _last_piece(store, name)  # also on a disk, in a copy of a bucket's folder
+        if path := local_path(store, _piece_name(name, self._number)):
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
             return
-        self._number, self._piece = 0, b""
-        while store.stat(_piece_name(name, self._number + 1)):
-            self._number += 1
         self._piece = store.get(_piece_name(name, self._number)) or b""
         self._waiting: list[bytes] = []
         self._uploading = threading.Lock()
@@ -83,12 +124,20 @@ class Journal:
             data = b"".join(self._waiting[:count])
             self._waiting[:count] = [data]
             while data:
-                if len(self._piece) >= PIECE_BYTES:
+                if not (part := self._next_part(data)):
                     self._number, self._piece = self._number + 1, b""
-                room = PIECE_BYTES - len(self._piece)
-                self._store.write(_piece_name(self._name, self._number), self._piece + data[:room])
-                self._piece += data[:room]
-                self._waiting[0] = data = data[room:]
+                    continue
+                self._store.write(_piece_name(self._name, self._number), self._piece + part)
+                self._piece += part
+                self._waiting[0] = data = data[len(part) :]
+
+    def _next_part(self, data: bytes) -> bytes:
+        """What the piece has room for, in whole lines, so that no stale piece has half a row."""
+        fits = data[: max(0, PIECE_BYTES - len(self._piece))]
+        if len(fits) == len(data):
+            return fits
+        lines = fits[: fits.rfind(b"\n") + 1]
+        return lines if lines or self._piece else fits
 
     def _upload_regularly(self) -> None:
         while not self._closed.wait(UPLOAD_SECONDS):

@@ -1,5 +1,6 @@
 """What made a run: the command, the code, the packages and the machine."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.metadata
@@ -13,15 +14,27 @@ from pathlib import Path
 from typing import Any
 
 import expkit
-from expkit.config.secrets import scrub
-from expkit.runs.folder import PROVENANCE, RunFolder
+from expkit.config.secrets import conceal, scrub
+from expkit.runs.folder import CONFIG, PROVENANCE, REQUEST, RunFolder
 
 FORMAT = 1
 MOST_DIFF_BYTES = 1 << 20
-_CODE = ("*.py", "*.yaml", "*.yml")
+MOST_UNTRACKED = 1000
+_NOT_INSTALLED = ":(top,exclude)*/site-packages/*"  # a virtual environment that git doesn't ignore
+_NOT_RECORDS = [
+    f":(top,exclude,glob)**/{name}"
+    for name in (REQUEST, CONFIG, "hparams.yaml", "multirun.yaml", ".hydra/*", "meta.yaml")
+]
 _NEVER_RECORDED = [
-    f":(top,exclude,icase){pattern}"
-    for pattern in ("*.env", "*.env.*", "*.pem", "*.key", "*netrc", "*credential*", "*secret*.*l")
+    f":(top,exclude,icase)*{pattern}"
+    for pattern in (
+        *(".env", ".env.*", ".envrc", ".pem", ".key", "netrc", "credentials"),
+        *(
+            f"{word}*.{kind}"
+            for word in ("secret", "credential")
+            for kind in ("*ml", "json", "txt")
+        ),
+    )
 ]
 
 
@@ -38,7 +51,7 @@ def record_provenance(
 def provenance(origin: dict[str, Any], hardware: str, storage: dict[str, Any]) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "command": scrub(shlex.join(origin["command"])),
+        "command": shlex.join(map(scrub, origin["command"])),
         "overrides": [scrub(override) for override in origin["overrides"]],
         "config_dir": origin["config_dir"],
         "directory": os.getcwd(),
@@ -50,31 +63,41 @@ def provenance(origin: dict[str, Any], hardware: str, storage: dict[str, Any]) -
         "host": socket.gethostname(),
         "platform": platform.platform(),
         "hardware": hardware,
-        "storage": storage,
+        "storage": conceal("storage", storage),
     }
 
 
 def code_digest() -> str:
-    """Changes with expkit's source, and with the code and configs of the repository around us."""
-    listed = _git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.py")
-    tracked = _git("ls-files", "-z", "--", *_CODE[1:])  # untracked YAML may be runs' own records
-    names = f"{listed or ''}{tracked or ''}".split("\0")
+    """Changes with expkit's source, and with the Python files under the working directory."""
+    listed = _listed("--cached", "--others", "--", "*.py")
     ours = sorted(Path(expkit.__file__).parent.rglob("*.py"))
-    theirs = sorted(Path().glob("*.py") if listed is None else map(Path, filter(None, names)))
+    return _digest([*ours, *sorted(Path().glob("*.py") if listed is None else map(Path, listed))])
+
+
+def _digest(paths: list[Path]) -> str:
     digest = hashlib.sha256()
-    for path in ours + theirs:
-        if path.is_file():
+    for path in paths:
+        with contextlib.suppress(OSError):  # deleted, or not ours to read
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
-def _git_state() -> dict[str, str] | None:
+def _git_state() -> dict[str, Any] | None:
     if (commit := _git("rev-parse", "HEAD")) is None:
         return None
-    diff = scrub(_git("diff", "--no-ext-diff", "HEAD", "--", *_NEVER_RECORDED) or "")
-    if len(diff) > MOST_DIFF_BYTES:
-        diff = diff[:MOST_DIFF_BYTES] + "\n[cut]\n"
-    return {"commit": commit.strip(), "diff": diff}
+    plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
+    diff = _git("diff", *plain, "HEAD", "--", ":/", *_NEVER_RECORDED) or ""
+    if len(diff) > MOST_DIFF_BYTES:  # at a line's end, since half a secret would not be recognised
+        diff = diff[: diff.rfind("\n", 0, MOST_DIFF_BYTES) + 1] + "[cut]\n"
+    sources = [f":/*.{kind}" for kind in ("py", "yaml", "yml", "sh")]
+    names = _listed("--others", "--", *sources, *_NOT_RECORDS, *_NEVER_RECORDED) or []
+    untracked = {scrub(name): _digest([Path(name)]) for name in names[:MOST_UNTRACKED]}
+    return {"commit": commit.strip(), "diff": scrub(diff), "untracked": untracked}
+
+
+def _listed(*arguments: str) -> list[str] | None:
+    names = _git("ls-files", "-z", "--exclude-standard", *arguments, _NOT_INSTALLED)
+    return None if names is None else names.split("\0")[:-1]
 
 
 def _git(*arguments: str) -> str | None:
@@ -90,5 +113,7 @@ def _git(*arguments: str) -> str | None:
 
 @functools.cache
 def _packages() -> dict[str, str]:
-    found = (package.metadata for package in importlib.metadata.distributions())
-    return dict(sorted((str(about["Name"]), about["Version"]) for about in found))
+    found = [package.metadata for package in importlib.metadata.distributions()]
+    # Of two copies, the first on the path is the one that gets imported.
+    versions = {about["Name"]: about["Version"] for about in reversed(found) if "Name" in about}
+    return dict(sorted(versions.items()))

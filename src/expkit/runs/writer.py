@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -21,6 +22,7 @@ from expkit.storage.store import Store
 WRITER, STOP = "writer.json", "stop.txt"
 BEAT_SECONDS = 15.0
 SILENT_SECONDS = 90.0  # a writer on another host counts as dead after this
+_BOOT = Path("/proc/sys/kernel/random/boot_id")
 
 
 def is_alive(store: Store) -> bool:
@@ -83,16 +85,19 @@ def _age(pid: int) -> int:
 
 def _beat(store: Store) -> None:
     writer = {"host": socket.gethostname(), "machine": _machine(), "pid": os.getpid()}
-    writer |= {"born": _age(os.getpid()), "beat": time.time()}
+    writer |= {"boot": _BOOT.read_text().strip(), "born": _age(os.getpid()), "beat": time.time()}
     store.write(WRITER, json.dumps(writer).encode())
 
 
 def _live_writer(store: Store) -> dict[str, Any] | None:
-    if not (text := store.get(WRITER)):
+    try:
+        writer = json.loads(store.get(WRITER) or b"")
+    except ValueError:  # absent, or cut short by a power cut
         return None
-    writer = json.loads(text)
     if writer["machine"] != _machine():
         return writer if time.time() - writer["beat"] < SILENT_SECONDS else None
+    if writer.get("boot") != _BOOT.read_text().strip():  # a start-up script gets the same id again
+        return None
     try:
         ended = psutil.Process(writer["pid"]).status() == psutil.STATUS_ZOMBIE
         return None if ended or abs(_age(writer["pid"]) - writer["born"]) > 150 else writer

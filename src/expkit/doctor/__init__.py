@@ -1,0 +1,1 @@
+"""The checks of `expkit doctor`. Each returns what it saw, or raises with the remedy."""

@@ -1,0 +1,98 @@
+"""How a run, a sweep or a `run.status_dir` stands, as seen from outside."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from expkit.errors import InputError
+from expkit.runs.folder import METRICS, REQUEST, RESULT, START_TIME, STATUS, RunFolder
+from expkit.runs.journal import last_line, local_path
+from expkit.runs.result import Result, Status
+from expkit.runs.sweep import MANIFEST, Manifest
+from expkit.runs.writer import WRITER, is_alive
+
+RUN, SWEEP, BOARD = "run", "sweep", "status_dir"
+_AT_ONCE = 32  # jobs that are read, to hide a bucket's latency
+
+
+@dataclass
+class Standing:
+    kind: str
+    result: Result
+    overrides: list[str] = field(default_factory=list)  # those that set a job apart in its sweep
+    jobs: dict[str, "Standing"] = field(default_factory=dict)
+
+
+def kind_of(folder: RunFolder) -> str:
+    names = set(folder.names())
+    if MANIFEST in names:
+        return SWEEP
+    if names & {REQUEST, RESULT, WRITER}:
+        return RUN
+    if STATUS in names:
+        return BOARD
+    raise InputError(f"{folder.url} holds no run, sweep or status; give the folder of one.")
+
+
+def standing_of(folder: RunFolder) -> Standing:
+    kind = kind_of(folder)
+    if kind == RUN:
+        return Standing(kind, _run_result(folder))
+    if kind == SWEEP:
+        result = folder.result() or Result(status=Status.QUEUED)
+    elif status := folder.written_status():
+        result = Result(status=status)
+    else:
+        raise InputError(f"{folder.store.url_of(STATUS)} holds no status of expkit's.")
+    word = (folder.store.get(START_TIME) or b"").strip()
+    result = replace(result, folder=folder.url, started=int(word) if word.isdigit() else 0)
+    return Standing(kind, result, jobs=_jobs(folder))
+
+
+def is_under_way(folder: RunFolder) -> bool:
+    """Whether its status is still to change without anyone's doing."""
+    if is_alive(folder.store):
+        return True
+    status = folder.written_status()
+    if status == Status.QUEUED:
+        sweep = RunFolder.at(folder.url.rpartition("/")[0], folder.storage)
+        return is_alive(sweep.store) or not sweep.store.stat(MANIFEST)
+    return status == Status.RUNNING and kind_of(folder) == BOARD
+
+
+def wait_for_end(folder: RunFolder) -> None:
+    while is_under_way(folder):
+        pause(folder)
+
+
+def pause(folder: RunFolder) -> None:
+    """Between two looks at it. A bucket charges for each."""
+    time.sleep(0.1 if local_path(folder.store) else 2.0)
+
+
+def _run_result(folder: RunFolder) -> Result:
+    result = folder.result() or Result(status=Status.QUEUED, folder=folder.url)
+    if result.status == Status.RUNNING and result.started:
+        result.seconds = time.time() - result.started
+    if result.status in (Status.RUNNING, Status.ERROR):  # result.json is as old as the last epoch
+        step = last_line(folder.store, METRICS).partition(b",")[0]
+        result.steps = max(result.steps, int(step) + 1 if step.isdigit() else 0)
+    return result
+
+
+def _jobs(folder: RunFolder) -> dict[str, Standing]:
+    jobs = (Manifest.read(folder) or Manifest()).jobs
+    shared = set.intersection(*map(set, jobs.values())) if jobs else set()
+
+    def look(name: str) -> Standing:
+        own = [it.lstrip("+") for it in jobs[name] if it not in shared]
+        child = folder.child(name)
+        try:
+            return Standing(RUN, _run_result(child), own)
+        except InputError as error:  # one damaged job must not hide the others
+            return Standing(
+                RUN, Result(status=Status.ERROR, error=str(error), folder=child.url), own
+            )
+
+    with ThreadPoolExecutor(1 if local_path(folder.store) else _AT_ONCE) as pool:
+        return dict(zip(jobs, pool.map(look, jobs), strict=True))
