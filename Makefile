@@ -18,6 +18,7 @@ test: install
 	$(BIN)/python -m pytest -q -n 2 -m "not slow"
 
 test-slow: install
+	.ci/install-gcsfuse
 	$(BIN)/python -m pytest -q -n 2 -m slow
 
 lint: install

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -107,15 +108,8 @@ def test_optuna_searches_on_the_monitor_and_the_report_names_the_winner(tmp_path
     results = expkit.train([*sweep, *search])
     assert len(results) == 4
     best = at(min(results, key=lambda result: result.monitor.best).folder)
-    winner = next(
-        line
-        for line in (tmp_path / "sweep/report.md").open()
-        if "best" in line.lower() and "optimizer.lr" in line and "|" not in line
-    )
-    assert (
-        f"{best.read_tree('config.yaml')['optimizer']['lr']:.2e}"[:3] in winner.replace("0.0", "")
-        or winner
-    )
+    report = (tmp_path / "sweep/report.md").read_text()
+    assert re.search(rf"Winner.* in folder {best.url[-1]}\.", report)
 
 
 @pytest.mark.slow

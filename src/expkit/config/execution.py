@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from expkit.config.cloud import CloudConfig
 from expkit.config.fields import AUTO, setting
 
 PRECISIONS = ["32-true", "bf16-mixed", "16-mixed", "bf16-true", "64-true"]
@@ -24,7 +25,7 @@ SINGLE = StrategyConfig("single", "expkit.strategies.single.Single", spreads=Fal
 
 
 @dataclass
-class HardwareConfig:
+class HardwareConfig(CloudConfig):
     name: str = setting(AUTO, "The hardware's name in records and reports.")
     accelerator: str = setting(
         AUTO, "`auto` is `cuda` where there is a GPU.", words=[AUTO, "cpu", "cuda"]
@@ -37,6 +38,7 @@ class HardwareConfig:
         least=1,
     )
     nodes: int = setting(1, "Hosts that share the job.", least=1)
+    many_hosts: bool = setting(False, "Whether this hardware can have several `nodes`.")
     precision: str | int = setting(
         AUTO,
         "`auto` is bf16-mixed where it is native, 16-mixed on older GPUs, else 32-true.",

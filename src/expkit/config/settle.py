@@ -109,7 +109,7 @@ def _check_lengths(config: Config) -> None:
 def _settle_devices(config: Config, machine: Machine) -> None:
     hardware, strategy = config.hardware, config.strategy
     gpus = len(machine.gpus)
-    if hardware.nodes > 1:
+    if hardware.nodes > 1 and not hardware.many_hosts:
         raise InputError(f"hardware={hardware.name} is one machine; set hardware.nodes=1.")
     if hardware.accelerator == AUTO:
         hardware.accelerator = "cuda" if gpus else "cpu"

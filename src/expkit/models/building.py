@@ -15,7 +15,7 @@ def build_network(model: ModelConfig, **sizes: Any) -> nn.Module:
     builder = targets.locate(model._target_, "model")
     if model.pretrained and not targets.accepts(builder, "pretrained"):
         raise InputError(
-            f"model={model.name} has no hub weights; choose another model or model.pretrained=false."
+            f"model={model.name} has no hub weights; choose another, or model.pretrained=false."
         )
     try:
         network = targets.call(

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 
 def small_cnn(num_classes: int, width: int = 16) -> nn.Module:
-    """For any picture size. Without BatchNorm or dropout, it learns alike on any number of ranks."""
+    """For any picture size. With no BatchNorm or dropout, any number of ranks learns alike."""
     network, inputs = nn.Sequential(), 3
     for channels, stride in ((width, 2), (2 * width, 1), (2 * width, 2), (4 * width, 2)):
         convolution = nn.Conv2d(inputs, channels, 3, stride, padding=1, bias=False)

@@ -43,13 +43,13 @@ def as_csv(study: Study) -> str:
     headers = {name: 0 for part in zip(*lines, strict=True) for line in part for name in line}
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_inert, headers))
+    writer.writerow(map(inert, headers))
     for first, metrics, ours in lines:
-        writer.writerow(map(_inert, map((ours | metrics | first).get, headers)))
+        writer.writerow(map(inert, map((ours | metrics | first).get, headers)))
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless a quote goes before it."""
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula and value != "-" and as_number(value) is None else value

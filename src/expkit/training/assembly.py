@@ -1,9 +1,7 @@
-"""Builds a rank's task, loaders and trainer from its assignment."""
+"""Builds a rank's task and trainer, beside its loaders."""
 
-import itertools
 import random
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +9,13 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 
-from expkit import resources, seeds, targets
-from expkit.config.fields import AUTO
-from expkit.data import decoded_cache
-from expkit.data.batches import Split
-from expkit.data.decoded_cache import DecodedCache
+from expkit import seeds, targets
 from expkit.data.index import Index
-from expkit.data.loader import Loader, Plumbing
-from expkit.data.order import Ticket, TrainOrder, evaluation_tickets, micro_batch_slots
 from expkit.models.parts import size_of
-from expkit.runs.assignment import Assignment
-from expkit.runs.timeline import Timeline, portion
-from expkit.storage.readahead import MOST_DEPTH
+from expkit.runs.timeline import Timeline
 from expkit.tasks.base import Setup, Task
-from expkit.training.lightning_loop import take_over
-from expkit.training.team import Placement, Team
+from expkit.training.feeding import Feeding
+from expkit.training.trainers import build_trainer
 
 
 def reseed(seed: int, device: torch.device) -> None:
@@ -37,11 +27,7 @@ def reseed(seed: int, device: torch.device) -> None:
     np.random.seed(seed >> 32)
 
 
-class Assembly:
-    def __init__(self, assignment: Assignment, team: Team) -> None:
-        self.config, self.team, self._assignment = assignment.config, team, assignment
-        self.indexes = {name: Index.open(path) for name, path in assignment.indexes.items()}
-
+class Assembly(Feeding):
     def task(
         self,
         timeline: Timeline | None = None,
@@ -69,101 +55,7 @@ class Assembly:
                 network.compile()  # in place, so that no tensor's name changes
         return task
 
-    def train_loader(self, task: Task, timeline: Timeline, first_step: int) -> Loader:
-        config, team = self.config, self.team
-        micro_batches = config.trainer.accumulate_grad_batches
-        order = TrainOrder(self.indexes["train"], config.seed, config.data.batch_size)
-        shares = micro_batch_slots(order.batch_size, team.rank, team.world, micro_batches)
-        steps = range(first_step, timeline.total_steps)
-        reshuffle = not config.trainer.overfit_batches
-        return Loader(
-            self._split("train", task, reused=timeline.epochs > 1),
-            lambda: order.tickets(steps, timeline.steps_per_epoch, shares, reshuffle),
-            timeline.steps_per_epoch * micro_batches,
-            config.seed,
-            self._plumbing,
-        )
-
-    def evaluation_loader(
-        self, name: str, task: Task, passes: int = 1, limit: int | float = 1.0, lead: int = 0
-    ) -> Loader:
-        """`passes` over the split, or `limit` of it, after `lead` batches for a sanity check."""
-        size, team = int(self.config.data.eval_batch_size), self.team
-        tickets = evaluation_tickets(len(self.indexes[name]), size, team.rank, team.world)
-        tickets = tickets[: portion(limit, len(tickets))]
-
-        def stream() -> Iterable[Ticket]:
-            return itertools.chain(tickets[:lead], *itertools.repeat(tickets, passes))
-
-        split = self._split(name, task, reused=passes > 1, training=False)
-        return Loader(split, stream, len(tickets), self.config.seed, self._plumbing)
-
     def trainer(
         self, callbacks: Sequence[Callback], loggers: Sequence[Logger] = (), **arguments: Any
     ) -> Trainer:
-        hardware, chosen, given = self.config.hardware, self.config.strategy, self.config.trainer
-        strategy = targets.call(
-            chosen._target_,
-            "strategy",
-            args=chosen.args,
-            parallel_devices=self.team.devices,
-            cluster_environment=Placement(self.team),
-        )
-        trainer = Trainer(
-            accelerator=hardware.accelerator,
-            devices=int(hardware.devices),
-            num_nodes=hardware.nodes,
-            precision=hardware.precision,  # type: ignore[arg-type]
-            strategy=strategy,
-            callbacks=list(callbacks),
-            logger=list(loggers) or False,
-            deterministic=given.deterministic,
-            benchmark=not given.deterministic if given.benchmark is None else given.benchmark,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            enable_autolog_hparams=False,
-            use_distributed_sampler=False,
-            inference_mode=False,  # FSDP cannot gather weights into inference tensors
-            **arguments,
-        )
-        take_over(trainer)
-        return trainer
-
-    def settle_input(self) -> None:
-        """Once the loaders are built: replaces each `auto` of theirs, for the record."""
-        data, store = self.config.data, self._assignment.store
-        self.config.storage.cache_gb = round(store.cache_gb, 3)
-        if data.decoded_cache_gb == AUTO:  # nothing is read twice
-            data.decoded_cache_gb = 0
-        if data.readahead == AUTO:  # its limit, below which it follows the latency
-            data.readahead = MOST_DEPTH if store.remote else 0
-
-    def _split(self, name: str, task: Task, reused: bool, training: bool = True) -> Split:
-        before = itertools.takewhile(lambda other: other != name, self.indexes)
-        return Split(
-            self.indexes[name],
-            self._assignment.store,
-            task.view(training),
-            self._cache if reused else None,
-            sum(len(self.indexes[other]) for other in before),
-        )
-
-    @cached_property
-    def _cache(self) -> DecodedCache | None:
-        data = self.config.data
-        if data.decoded_cache_gb == AUTO:
-            data.decoded_cache_gb = round(decoded_cache.auto_capacity() / 1e9, 1)
-        capacity = int(float(data.decoded_cache_gb) * 1e9)
-        samples = sum(map(len, self.indexes.values()))
-        return DecodedCache(self._assignment.decoded_cache, samples, capacity) if capacity else None
-
-    @cached_property
-    def _plumbing(self) -> Plumbing:
-        data, loaders = self.config.data, 2 * len(self.team.devices)
-        return Plumbing(
-            workers=int(data.workers),
-            readahead=None if data.readahead == AUTO else int(data.readahead),
-            pin_memory=self.team.device.type == "cuda",
-            shared_bytes=resources.free_shared_memory() // (2 * loaders),
-        )
+        return build_trainer(self.config, self.team, callbacks, loggers, **arguments)

@@ -8,7 +8,7 @@ from lightning import LightningModule, Trainer
 from expkit.data.batches import Batch
 from expkit.data.index import Index
 from expkit.data.order import MASKED
-from expkit.report.exports import _inert
+from expkit.report.exports import inert
 from expkit.runs.assignment import Advance, Assignment
 from expkit.tasks.base import Task
 from expkit.training.evaluating import assigned
@@ -56,10 +56,10 @@ class _Rows(Scorer):
         ids = batch.ticket.ids[batch.ticket.ids != MASKED]  # masked slots come last
         inputs = task.input_columns(self._index, self._store, ids)
         if self._team.leads and batch_idx == 0:
-            self._csv.writerow(map(_inert, [*inputs, *outputs]))
+            self._csv.writerow(map(inert, [*inputs, *outputs]))
         for slot, readable in enumerate(batch["weights"][: len(ids)].tolist()):
             answers = [column[slot] if readable else "" for column in outputs.values()]
-            self._csv.writerow(map(_inert, [*(it[slot] for it in inputs.values()), *answers]))
+            self._csv.writerow(map(inert, [*(it[slot] for it in inputs.values()), *answers]))
         self._bad |= batch.bad
         self._team.link.beat()
         if self._cadence.tick():

@@ -68,6 +68,7 @@ hardware:
   accelerator: auto
   devices: auto
   nodes: 1
+  many_hosts: false
   precision: auto
   compile: auto
   threads: auto

@@ -68,6 +68,7 @@ hardware:
   accelerator: auto
   devices: auto
   nodes: 1
+  many_hosts: false
   precision: 32-true
   compile: auto
   threads: auto

@@ -1,0 +1,8 @@
+"""The `hardware` keys that only cloud launchers read."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class CloudConfig:
+    pass

@@ -1,0 +1,92 @@
+"""Builds a rank's loaders from its assignment."""
+
+import itertools
+from collections.abc import Iterable
+from functools import cached_property
+
+from expkit import resources
+from expkit.config.fields import AUTO
+from expkit.data import decoded_cache
+from expkit.data.batches import Split
+from expkit.data.decoded_cache import DecodedCache
+from expkit.data.index import Index
+from expkit.data.loader import Loader, Plumbing
+from expkit.data.order import Ticket, TrainOrder, evaluation_tickets, micro_batch_slots
+from expkit.runs.assignment import Assignment
+from expkit.runs.timeline import Timeline, portion
+from expkit.storage.readahead import MOST_DEPTH
+from expkit.tasks.base import Task
+from expkit.training.team import Team
+
+
+class Feeding:
+    def __init__(self, assignment: Assignment, team: Team) -> None:
+        self.config, self.team, self._assignment = assignment.config, team, assignment
+        self.indexes = {name: Index.open(path) for name, path in assignment.indexes.items()}
+
+    def train_loader(self, task: Task, timeline: Timeline, first_step: int) -> Loader:
+        config, team = self.config, self.team
+        micro_batches = config.trainer.accumulate_grad_batches
+        order = TrainOrder(self.indexes["train"], config.seed, config.data.batch_size)
+        shares = micro_batch_slots(order.batch_size, team.rank, team.world, micro_batches)
+        steps = range(first_step, timeline.total_steps)
+        reshuffle = not config.trainer.overfit_batches
+        return Loader(
+            self._split("train", task, reused=timeline.epochs > 1),
+            lambda: order.tickets(steps, timeline.steps_per_epoch, shares, reshuffle),
+            timeline.steps_per_epoch * micro_batches,
+            config.seed,
+            self._plumbing,
+        )
+
+    def evaluation_loader(
+        self, name: str, task: Task, passes: int = 1, limit: int | float = 1.0, lead: int = 0
+    ) -> Loader:
+        """`passes` over the split, or `limit` of it, after `lead` batches for a sanity check."""
+        size, team = int(self.config.data.eval_batch_size), self.team
+        tickets = evaluation_tickets(len(self.indexes[name]), size, team.rank, team.world)
+        tickets = tickets[: portion(limit, len(tickets))]
+
+        def stream() -> Iterable[Ticket]:
+            return itertools.chain(tickets[:lead], *itertools.repeat(tickets, passes))
+
+        split = self._split(name, task, reused=passes > 1, training=False)
+        return Loader(split, stream, len(tickets), self.config.seed, self._plumbing)
+
+    def settle_input(self) -> None:
+        """Once the loaders are built: replaces each `auto` of theirs, for the record."""
+        data, store = self.config.data, self._assignment.store
+        self.config.storage.cache_gb = round(store.cache_gb, 3)
+        if data.decoded_cache_gb == AUTO:  # nothing is read twice
+            data.decoded_cache_gb = 0
+        if data.readahead == AUTO:  # its limit, below which it follows the latency
+            data.readahead = MOST_DEPTH if store.remote else 0
+
+    def _split(self, name: str, task: Task, reused: bool, training: bool = True) -> Split:
+        before = itertools.takewhile(lambda other: other != name, self.indexes)
+        return Split(
+            self.indexes[name],
+            self._assignment.store,
+            task.view(training),
+            self._cache if reused else None,
+            sum(len(self.indexes[other]) for other in before),
+        )
+
+    @cached_property
+    def _cache(self) -> DecodedCache | None:
+        data = self.config.data
+        if data.decoded_cache_gb == AUTO:
+            data.decoded_cache_gb = round(decoded_cache.auto_capacity() / 1e9, 1)
+        capacity = int(float(data.decoded_cache_gb) * 1e9)
+        samples = sum(map(len, self.indexes.values()))
+        return DecodedCache(self._assignment.decoded_cache, samples, capacity) if capacity else None
+
+    @cached_property
+    def _plumbing(self) -> Plumbing:
+        data, loaders = self.config.data, 2 * len(self.team.devices)
+        return Plumbing(
+            workers=int(data.workers),
+            readahead=None if data.readahead == AUTO else int(data.readahead),
+            pin_memory=self.team.device.type == "cuda",
+            shared_bytes=resources.free_shared_memory() // (2 * loaders),
+        )
