@@ -43,15 +43,15 @@ _IN_URL = re.compile(
     re.I,
 )
 _WELL_KNOWN = re.compile(
-    r"\b(?P<token>(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|AIza|ya29\.|eyJ)[\w.-]{20,}"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16})"
+    r"\b(?P<token>(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|AIza)[\w-]{20,}"
+    r"|(?:ya29\.|eyJ)[\w.-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16})"
 )
 _ASSIGNED = re.compile(
     rf"(?:(?P<name>{_CLEAR}|_key|_pass)[\"'\]]{{0,2}}(?:: str)?[ \t]*+[:=](?!=)[ \t]*+"
     rf"|--(?:[a-z]{{1,12}}-)?(?P<flag>{_CLEAR}) )"
     rf"(?:(?P<quote>[\"'])(?P<quoted>(?:(?!(?P=quote))[^\n]){{{_SHORTEST},200}}+)(?=(?P=quote))"
-    r"|[\"']?(?:(?:Bearer|Basic|Token) )?(?![\w.]*+[(\[])"
-    rf"(?P<bare>[^\s\"',;(){{}}]{{{_SHORTEST},}}+)(?!\{{))",
+    r"|[\"']?(?:(?:Bearer|Basic|Token) )?+(?![\w.]*+[(\[])"
+    rf"(?P<bare>[^\s\"'`,;(){{}}]{{{_SHORTEST},}}+)(?!\{{))",
     re.I,
 )
 

@@ -42,7 +42,7 @@ def last_line(store: Store, name: str) -> bytes:
     """The latest whole line, without reading the rest."""
     piece = _piece_name(name, _last_piece(store, name))
     size = entry.size if (entry := store.stat(piece)) else 0
-    tail = _read_from(store, piece, max(0, size - _TAIL_BYTES))
+    tail = _read_from(store, piece, max(0, size - min(_TAIL_BYTES, PIECE_BYTES)))
     return tail.rpartition(b"\n")[0].rpartition(b"\n")[2]
 
 

@@ -83,16 +83,19 @@ def _digest(paths: list[Path]) -> str:
 
 
 def _git_state() -> dict[str, Any] | None:
-    if (commit := _git("rev-parse", "HEAD")) is None:
+    if (found := _git("rev-parse", "HEAD", "--show-toplevel")) is None:
         return None
+    commit, top = found.removesuffix("\n").split("\n", 1)
     plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
     diff = _git("diff", *plain, "HEAD", "--", ":/", *_NEVER_RECORDED) or ""
     if len(diff) > MOST_DIFF_BYTES:  # at a line's end, since half a secret would not be recognised
         diff = diff[: diff.rfind("\n", 0, MOST_DIFF_BYTES) + 1] + "[cut]\n"
     sources = [f":/*.{kind}" for kind in ("py", "yaml", "yml", "sh")]
-    names = _listed("--others", "--", *sources, *_NOT_RECORDS, *_NEVER_RECORDED) or []
-    untracked = {scrub(name): _digest([Path(name)]) for name in names[:MOST_UNTRACKED]}
-    return {"commit": commit.strip(), "diff": scrub(diff), "untracked": untracked}
+    names = (
+        _listed("--others", "--full-name", "--", *sources, *_NOT_RECORDS, *_NEVER_RECORDED) or []
+    )
+    untracked = {scrub(name): _digest([Path(top, name)]) for name in names[:MOST_UNTRACKED]}
+    return {"commit": commit, "diff": scrub(diff), "untracked": untracked}
 
 
 def _listed(*arguments: str) -> list[str] | None:
