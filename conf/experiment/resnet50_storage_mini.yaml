@@ -9,13 +9,16 @@ defaults:
 dataset:
   train: val
   train_shards: shards/val-*.tar
+  val: null
+  val_shards: null
+  val_fraction: 0
   image_size: 64
 model: {args: {width: 64}}
 optimizer: {lr: 0.01, momentum: 0, weight_decay: 0}
 storage: {latency_ms: 30, stream_mb_s: 80}
 data: {batch_size: 24, workers: 2}
 hardware: {precision: 32-true}
-trainer: {max_epochs: 4, limit_val_batches: 0, enable_checkpointing: false}
+trainer: {max_epochs: 4, enable_checkpointing: false}
 
 sweep:
   blocks:

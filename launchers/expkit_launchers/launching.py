@@ -106,4 +106,6 @@ def _show_plan(jobs: list[Job], display: Display) -> None:
         state = "is already complete" if job.finished else "would run"
         display.say(f"{job.folder.url} {state}: {overrides}")
         display.say(f"  auto: {choices(job.request, job.config)}")
+        for line in job.config.task.describe(job.config):
+            display.say(f"  {line}")
     display.say("All checks passed. Nothing was started.")

@@ -127,7 +127,9 @@ class _LocalRun:
 
     def _check_expectations(self) -> None:
         result = self.result
-        figures = result.metrics | {"samples_per_second": result.samples_per_second or 0.0}
+        rate = result.samples_per_second or 0.0
+        result.metrics |= self.config.task.rates(self.config, rate)
+        figures = result.metrics | {"samples_per_second": rate}
         misses = expectations.misses(self.config.run.expect, figures)
         if misses and result.status == Status.COMPLETE:
             raise ExpkitError(f"run.expect was missed: {' '.join(misses)}")

@@ -105,9 +105,10 @@ class _Fetcher(IterableDataset[Any]):
         wanted = ((ticket, split.undecoded(ticket.fetch).tolist()) for ticket in self.tickets())
         ahead, due = itertools.tee(wanted)
         spans = ([split.index.span(i) for i in ids] for _, ids in ahead)
+        depth = self.plumbing.readahead  # with none, a batch's blocks are still asked for together
         held: dict[int, bytes] = {}
         try:
-            arrivals = read_ahead(split.store, spans, self.plumbing.readahead)
+            arrivals = read_ahead(split.store, spans, 1 if depth == 0 else depth)
             for chunks, (ticket, ids) in zip(arrivals, due, strict=True):
                 held.update(zip(ids, chunks, strict=True))
                 used = {i: held.pop(i) for i in ticket.ids.tolist() if i in held}

@@ -62,10 +62,12 @@ class TrainOrder:
     def block_bounds(self) -> np.ndarray:
         """Where each run of neighbouring samples begins, and the last one ends."""
         index = self.index
-        even = int(index.lengths.sum()) // (self.batch_size * BLOCKS_PER_LANE)
+        new_shard = np.diff(index.object_ids) != 0
+        stored = np.where(new_shard, index.lengths[:-1], np.diff(index.offsets))  # with tar headers
+        even = int(stored.sum()) // (self.batch_size * BLOCKS_PER_LANE)
         overhang = min(int(index.lengths.max()), MOST_BLOCK_BYTES // 2)
         cells = index.offsets // max(1, min(even, MOST_BLOCK_BYTES - overhang))
-        begins = np.flatnonzero((np.diff(cells) != 0) | (np.diff(index.object_ids) != 0)) + 1
+        begins = np.flatnonzero((np.diff(cells) != 0) | new_shard) + 1
         return np.concatenate([[0], begins, [len(index)]])
 
     def tickets(

@@ -48,7 +48,7 @@ def commit(folder: RunFolder, header: Header) -> None:
 
 
 def open_checkpoint(folder: RunFolder) -> Checkpoint | None:
-    if (text := folder.store.get(HEADER)) is None:
+    if not (text := folder.store.get(HEADER)):  # a power cut can leave it empty
         return None
     header = known_fields(Header, record := load_record(text, folder.store.url_of(HEADER), FORMAT))
     header.progress = Progress.from_values(record["progress"])

@@ -1,12 +1,13 @@
 """Tensors in torch.distributed.checkpoint's layout, in any Store, read without running code."""
 
+import io
 import os
 import pickle
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 import torch.distributed as dist
@@ -19,6 +20,7 @@ from expkit.errors import ExpkitError, InputError
 from expkit.runs.journal import local_path
 from expkit.storage.store import Store
 
+_MOST_CACHED_BYTES = 16 << 20
 _METADATA = "torch.distributed.checkpoint.metadata"
 _ALLOWED = {
     (_METADATA, "ChunkStorageMetadata"),
@@ -36,7 +38,7 @@ _ALLOWED = {
 
 def write_tensors(store: Store, tensors: dict[str, Tensor], group: dist.ProcessGroup) -> None:
     """All ranks of `group` call it, each with the tensors or shards that it holds."""
-    writer = dcp.FileSystemWriter(".", sync_files=bool(local_path(store)), per_thread_copy_ahead=0)
+    writer = dcp.FileSystemWriter(".", sync_files=False, per_thread_copy_ahead=0)
     writer.fs, writer.path = _Files(store), "."
     with _plain_errors():
         dcp.save(tensors, storage_writer=writer, process_group=group)
@@ -80,6 +82,29 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
+class _Uncached(io.RawIOBase):
+    """Lets the kernel forget what is on the disk already.
+
+    A checkpoint would push the data set out of the page cache, and filling fresh pages costs
+    several times as much as reusing a few.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._cached = file, 0
+
+    def write(self, data: Any) -> int:
+        self._cached += (count := self._file.write(data))
+        if self._cached > _MOST_CACHED_BYTES:
+            self._file.flush()
+            os.fdatasync(self._file.fileno())
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            self._cached = 0
+        return count
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+
 class _Files(FileSystem):
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -88,7 +113,12 @@ class _Files(FileSystem):
     def create_stream(self, path: str | os.PathLike[str], mode: str) -> Iterator[Any]:
         opener = self._store.open_write if "w" in mode else self._store.open_read
         with opener(str(path)) as file:
-            yield file
+            if "w" not in mode or not local_path(self._store):
+                yield file
+                return
+            yield _Uncached(file)
+            file.flush()
+            os.fsync(file.fileno())
 
     def concat_path(self, path: str | os.PathLike[str], suffix: str) -> Path:
         return Path(PurePosixPath(suffix).name)

@@ -20,6 +20,14 @@ class TaskConfig:
     def check(self, config: "Config") -> None:
         """Raises InputError where the task cannot work with the other groups."""
 
+    def describe(self, config: "Config") -> list[str]:
+        """What a dry run says about the settled `config`, beside the plan."""
+        return []
+
+    def rates(self, config: "Config", samples_per_second: float) -> dict[str, float]:
+        """The throughput in the task's own units, as metrics."""
+        return {}
+
 
 @dataclass
 class ClassificationConfig(TaskConfig):
