@@ -1,14 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+XLA_INSTALLED := .venv-xla/.installed
 
-.PHONY: install run test test-slow lint
+.PHONY: install install-horovod install-xla run test test-slow test-xla lint
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+install-horovod: install
+	.ci/install-horovod $(BIN)/python
+
+install-xla: $(XLA_INSTALLED)
+
+# torch_xla holds torch at an older release, so it has an environment of its own.
+$(XLA_INSTALLED): pyproject.toml
+	test -x .venv-xla/bin/python || $(PYTHON) -m venv .venv-xla
+	.venv-xla/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--editable '.[xla]' 'torchvision<0.25' pytest hypothesis
 	touch $@
 
 run: install
