@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -112,3 +113,15 @@ def test_auto_suits_the_machine(machine, overrides, expected):
     hardware = config.hardware
     chosen = hardware.devices, hardware.precision, config.data.workers, hardware.threads
     assert (config.strategy.name, *chosen) == expected
+
+
+@pytest.mark.parametrize(
+    "value", ["{url:'https://me:hunter2x@host/a',n:1}", "{api_key:hunter2x},{api_key:hunter2y}"]
+)
+def test_hydra_never_sees_a_secret_inside_a_mapping(value, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    composer = Composer()
+    overrides = composer.tidy([f"model.args={value}"])
+    assert "hunter2" not in overrides[0]
+    first = expand([], overrides, composer.options)[0]
+    assert "hunter2x" in str(composer.config(first).model.args)

@@ -48,14 +48,16 @@ def tidy(override: str, options_of: Options) -> str:
         raise InputError(f"{key} is not a key or a config group.")
     parsed = _parse(f"{key}={value}")
     if parsed and parsed.is_sweep_override():
-        if conceal(key, value) != value and parsed.is_discrete_sweep():
-            value = ",".join(quoted(conceal(key, str(it))) for it in parsed.sweep_iterator())
+        choices = list(parsed.sweep_iterator()) if parsed.is_choice_sweep() else []
+        plain = [Override._convert_value(choice) for choice in choices]
+        if (concealed := [conceal(key, choice) for choice in plain]) != plain:
+            value = ",".join(map(_literal, concealed))
         return f"++{key}={value}"
     text = parsed.value() if parsed else value
     if key in _TEXT_KEYS and not isinstance(text, str | None):  # a folder named 007 or [old]
         parsed, text = None, value
-    if isinstance(text, str) and (conceal(key, text) != text or not parsed):
-        value = quoted(conceal(key, text))
+    if (concealed := conceal(key, text)) != text or not parsed:
+        value = _literal(concealed)
     return f"++{key}={value}"
 
 
@@ -135,6 +137,14 @@ def _parse(override: str) -> Override | None:
 
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name}:{_literal(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    return quoted(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _text_keys(cls: Any, prefix: str = "") -> Iterator[str]:
