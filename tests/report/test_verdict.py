@@ -37,7 +37,7 @@ def test_a_run_without_steady_steps_gets_no_verdict():
         ({"storage": 0.7}, {"data": "files_gcs"}, "data=wds_gcs"),
         ({"storage": 0.7}, {"data": "wds_gcs", "storage.cache_gb": 0}, "storage.cache_gb=auto"),
         ({"storage": 0.7}, {"data": "wds_local", "data.readahead": 0}, "faster disk"),
-        ({"decoding": 0.7}, {"data.workers": 0}, "data.workers=auto"),
+        ({"decoding": 0.7}, {"data.workers": 0}, "data.workers=1"),
         ({"decoding": 0.7}, {"data.workers": 3}, "data.workers=6"),
         ({"communication": 0.7}, {"strategy": "fsdp"}, "strategy=ddp"),
         ({}, {"hardware.accelerator": "cpu"}, "hardware=gpu"),

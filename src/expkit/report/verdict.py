@@ -65,7 +65,7 @@ def _for_storage(settings: Settings) -> str:
 def _for_decoding(settings: Settings) -> str:
     workers = settings.get("data.workers")
     if workers == 0:
-        return "Decode beside the model's work, with data.workers=auto."
+        return "Decode beside the model's work, with data.workers=1 or more."
     more = f"data.workers={2 * workers}" if isinstance(workers, int) else "more data.workers"
     if settings.get("dataset.kind") == "images" and settings.get("data.decoded_cache_gb") == 0:
         return f"Try {more} if cores are idle, or keep decoded pictures: data.decoded_cache_gb."
