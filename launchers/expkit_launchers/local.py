@@ -15,19 +15,21 @@ from expkit.config.settle import world_size
 from expkit.data.decoded_cache import shared_file
 from expkit.errors import ExpkitError
 from expkit.runs.assignment import Assignment
-from expkit.runs.checkpoints import latest
 from expkit.runs.folder import REQUEST, RunFolder
 from expkit.runs.provenance import record_provenance
 from expkit.runs.result import Result, Status
 from expkit.runs.writer import sole_writer
+from expkit_launchers.cluster.follower import Follower
+from expkit_launchers.cluster.joining import joined
+from expkit_launchers.cluster.leader import Leader
 from expkit_launchers.display import Display, choices, summary
+from expkit_launchers.fitting import FIT, fit
 from expkit_launchers.jobs import Job
-from expkit_launchers.ranks import Share, run_ranks
+from expkit_launchers.ranks import Share
 from expkit_launchers.spawning import warm_server
 from expkit_launchers.staging import staged
 from expkit_launchers.stopping import Stop
 
-FIT, FETCH_WEIGHTS = "expkit.training.fit.fit", "expkit.training.fit.fetch_weights"
 _SNAPSHOT_SECONDS = 2.0
 
 
@@ -37,8 +39,14 @@ class Outcome(NamedTuple):
 
 
 def run_job(job: Job, stop: Stop, display: Display, share: Share | None = None) -> Outcome:
-    with sole_writer(job.folder.store, stop.request):
-        return _LocalRun(job, stop, display, share).run()
+    with joined(job.request) as role:
+        if isinstance(role, Follower):
+            return Outcome((role.serve(stop, display) or [Result()])[-1])
+        with sole_writer(job.folder.store, stop.request):
+            outcome = _LocalRun(job, stop, display, share, role).run()
+        if role:
+            role.announce(*outcome)
+        return outcome
 
 
 def resume_command(folder: RunFolder) -> str:
@@ -49,7 +57,10 @@ def resume_command(folder: RunFolder) -> str:
 
 
 class _LocalRun:
-    def __init__(self, job: Job, stop: Stop, display: Display, share: Share | None) -> None:
+    def __init__(
+        self, job: Job, stop: Stop, display: Display, share: Share | None, leader: Leader | None
+    ) -> None:
+        self.leader = leader
         self.job, self.stop, self.display, self.share = job, stop, display, share
         self.config = config = job.config
         hardware = config.hardware
@@ -92,7 +103,11 @@ class _LocalRun:
         with contextlib.ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="expkit-")))
             with self.stop.interruptible():
-                data = stack.enter_context(staged(config, job.folder, scratch, job.cold))
+                data = stack.enter_context(
+                    staged(config, job.folder, scratch, job.cold, leads=bool(self.leader))
+                )
+            if config.hardware.accelerator == "cpu" and not config.strategy.splits_cpu:
+                data.notes.append(f"On a CPU, strategy={config.strategy.name} runs as one replica.")
             result.emulated, result.caches, result.notes = (
                 data.store.emulated,
                 data.caches,
@@ -107,10 +122,13 @@ class _LocalRun:
             assignment = Assignment(
                 config, job.folder, data.store, data.indexes, cache, result, scratch
             )
-            if config.model.pretrained and result.world_size > 1 and not latest(job.folder):
-                run_ranks(FETCH_WEIGHTS, assignment, self.stop, self._hear, self.share, processes=1)
+            crew = None
+            if self.leader:
+                crew = stack.enter_context(
+                    self.leader.crew(job, data, scratch, self.stop, self.display)
+                )
             with self.display.live():
-                self.result = run_ranks(FIT, assignment, self.stop, self._hear, self.share)[0]
+                self.result = fit(assignment, self.stop, self._hear, self.share, crew)
         self._check_expectations()
 
     def _hear(self, event: Any) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -11,11 +12,14 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from typing import Any
 
+from expkit.config.devices import processes_per_host
 from expkit.config.secrets import scrub
+from expkit.config.settle import world_size
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.assignment import Assignment, Done, Failure, Seat
 from expkit.runs.journal import Journal
 from expkit_launchers.forkserver import Surroundings, kill_group
+from expkit_launchers.pinning import cores_of
 from expkit_launchers.spawning import Process, environment_of, warm_server
 from expkit_launchers.stopping import Stop
 
@@ -30,39 +34,68 @@ class Share:
     env: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Crew:
+    """This launcher's ranks, in a job that has other launchers."""
+
+    ranks: range
+    rendezvous: str = ""
+    address: str = "127.0.0.1"
+    interface: str = "lo"
+    check: Callable[[], None] = lambda: None  # raises once the job has ended elsewhere
+
+
 def run_ranks(
     entry: str,
     assignment: Assignment,
     stop: Stop,
     on_event: Callable[[Any], None],
     share: Share | None = None,
-    processes: int | None = None,
+    crew: Crew | None = None,
+    alone: bool = False,
 ) -> list[Any]:
-    """Each rank's return value. If one fails, the others are killed and its error is raised."""
+    """Each rank's return value. If one fails, the others are killed and its error is raised.
+
+    With `alone`, only the first of these ranks runs, in a world of its own.
+    """
     config, share = assignment.config, share or Share()
-    world, server = processes or int(config.hardware.devices), warm_server(config, entry)
+    if config.hardware.nodes > 1 and not crew:
+        raise InputError("This runs on one host; set hardware.nodes=1, or give hardware.address.")
+    per_host, world = processes_per_host(config), world_size(config)
+    crew, server = crew or Crew(range(world)), warm_server(config, entry)
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="expkit-", dir=assignment.scratch)
         )
         outermost = str(assignment.scratch or scratch)
+        own = (
+            f"file://{scratch}/rendezvous"  # a file, unlike a port, cannot be taken by another run
+        )
         ranks = []
-        for number in range(world):
-            env = {"GLOO_SOCKET_IFNAME": "lo", **os.environ, **share.env, **environment_of(config)}
-            env |= {"RANK": str(number), "LOCAL_RANK": str(number), "WORLD_SIZE": str(world)}
+        for number in crew.ranks[:1] if alone else crew.ranks:
+            local = number % per_host
+            seat = Seat(number, world, local, crew.rendezvous or own, crew.address)
+            seat = Seat(0, 1, local, own) if alone else seat
+            env = {"GLOO_SOCKET_IFNAME": crew.interface, **os.environ, **share.env}
+            env |= {"RANK": str(seat.rank), "LOCAL_RANK": str(local), "WORLD_SIZE": str(seat.world)}
+            pinned = config.hardware.pin_cores is True
+            cores = cores_of(share.cores, local, per_host) if pinned else share.cores
             path = [*sys.path, os.getcwd()]
-            process = stack.enter_context(
-                server.spawn(Surroundings(env, os.getcwd(), path, share.cores, outermost))
-            )
+            around = Surroundings(env | environment_of(config), os.getcwd(), path, cores, outermost)
+            process = stack.enter_context(server.spawn(around))
             log = stack.enter_context(Journal(assignment.folder.store, f"logs/rank-{number}.log"))
-            # A file, unlike a port, cannot be taken by another run.
-            seat = Seat(number, world, number, f"file://{scratch}/rendezvous")
             ranks.append(_Rank(number, process, log, (entry, assignment, seat), on_event))
         try:
-            _watch(ranks, stop, config.run.hang_timeout_s, assignment.folder.store.url_of("logs"))
+            logs = assignment.folder.store.url_of("logs")
+            _watch(ranks, stop, config.run.hang_timeout_s, logs, crew.check)
         finally:
             _end(ranks)
     return [rank.value for rank in ranks]
+
+
+def is_echo(error: object) -> bool:
+    """Whether an error only says that another rank or host has gone."""
+    return bool(re.search("Connection |Broken pipe|gloo/|Horovod has been shut", str(error)))
 
 
 class _Rank:
@@ -155,13 +188,16 @@ def _listen_for(ranks: list[_Rank], seconds: float) -> None:
         _listen(ranks, left)
 
 
-def _watch(ranks: list[_Rank], stop: Stop, hang_seconds: float, logs: str) -> None:
+def _watch(
+    ranks: list[_Rank], stop: Stop, hang_seconds: float, logs: str, check: Callable[[], None]
+) -> None:
     told: set[_Rank] = set()
     while not all(rank.done for rank in ranks):
         busy = _listen(ranks, 0.05)
         if any(rank.failure or rank.lost for rank in ranks):
             _listen_for(ranks, 0.1)  # a killed rank's peers may complain before its keeper reports
             raise _first_error(ranks, logs)
+        check()
         if stop.requests > 1 or (stop.requests and not any(rank.pid for rank in ranks)):
             raise KeyboardInterrupt
         for rank in ranks:
@@ -189,7 +225,8 @@ def _first_error(ranks: list[_Rank], logs: str) -> ExpkitError:
             else f"See {logs}/rank-{rank.number}.log."
         )
         return ExpkitError(f"Rank {rank.number} {how}. {advice}", rank.last_words)
-    rank = min((rank for rank in ranks if rank.failure), key=lambda rank: rank.failed_at)
+    failed = [rank for rank in ranks if rank.failure]
+    rank = min(failed, key=lambda rank: (is_echo(rank.failure and rank.failure[0]), rank.failed_at))
     assert rank.failure
     message, exit_code, traceback = rank.failure
     if exit_code == InputError.exit_code:

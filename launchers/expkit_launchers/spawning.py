@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import importlib.util
 import os
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
+from expkit.config.machine import OFF_TPU, count_tpus
 from expkit.config.schema import Config
 from expkit.errors import ExpkitError
 from expkit_launchers.forkserver import Surroundings
@@ -63,7 +65,10 @@ class ForkServer:
 
 
 def environment_of(config: Config) -> dict[str, str]:
-    return {name: str(value) for name, value in config.hardware.env.items()}
+    env = {name: str(value) for name, value in config.hardware.env.items()}
+    if importlib.util.find_spec("torch_xla"):  # whatever the strategy
+        env |= {"PJRT_DEVICE": "TPU"} if count_tpus() else OFF_TPU
+    return env
 
 
 def warm_server(config: Config, entry: str) -> ForkServer:
@@ -72,9 +77,12 @@ def warm_server(config: Config, entry: str) -> ForkServer:
     Users' own modules are left to the ranks, so that an edit counts in the next run.
     """
     env = tuple(environment_of(config).items())  # libraries read some variables on import
-    if (server := _server(env)).process.poll() is not None:
+    fresh = config.strategy.fresh
+    if (server := _server(env, fresh)).process.poll() is not None:
         _server.cache_clear()
-        server = _server(env)
+        server = _server(env, fresh)
+    if fresh:
+        return server
     used = (entry, config.task._target_, config.model._target_, config.strategy._target_)
     modules = [name.rpartition(".")[0] for name in used if name.startswith("expkit.")]
     if config.logger.name == "tensorboard":
@@ -83,4 +91,7 @@ def warm_server(config: Config, entry: str) -> ForkServer:
     return server
 
 
-_server = functools.cache(ForkServer)
+@functools.cache
+def _server(env: tuple[tuple[str, str], ...], fresh: bool) -> ForkServer:
+    """One that serves `fresh` ranks is never asked to import anything."""
+    return ForkServer(env)

@@ -3,14 +3,16 @@
 import contextlib
 import os
 import pkgutil
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from expkit.config.schema import Config
 from expkit.data.index import Index
 from expkit.data.indexers import index_splits
+from expkit.errors import InputError
 from expkit.runs import kept_index
 from expkit.runs.folder import RunFolder
 from expkit.storage.caching import cached
@@ -37,16 +39,27 @@ def open_dataset(
 
 
 @contextlib.contextmanager
-def staged(config: Config, run: RunFolder, scratch: Path, cold: bool) -> Iterator[Staged]:
-    """With `cold`, the job starts with nothing in the host's byte cache or page cache."""
+def staged(
+    config: Config,
+    run: RunFolder,
+    scratch: Path,
+    cold: bool,
+    leads: bool = False,
+    follows: bool = False,
+) -> Iterator[Staged]:
+    """With `cold`, the job starts with nothing in the host's byte cache or page cache.
+
+    The host that `leads` leaves its index in the run's folder, for each host that `follows`.
+    """
     with contextlib.ExitStack() as stack:
         logs = stack.enter_context(run.local_logs(scratch))
         store = stack.enter_context(open_dataset(config, logs, cold))
         notes = []
-        if (indexes := kept_index.reopen(run, store, config, scratch)) is None:
+        reopen = _adopt if follows else kept_index.reopen
+        if (indexes := reopen(run, store, config, scratch)) is None:
             indexed = index_splits(store, config)
             indexes, notes = indexed.folders, indexed.notes
-            if config.trainer.enable_checkpointing and not config.run.probe:
+            if leads or (config.trainer.enable_checkpointing and not config.run.probe):
                 kept_index.keep(run, store, indexes)
         if cold:  # afresh, since only the job that had to scan the shards would have them
             store = stack.enter_context(cached(store, config.storage, cold=True))
@@ -56,6 +69,25 @@ def staged(config: Config, run: RunFolder, scratch: Path, cold: bool) -> Iterato
         if cold and not store.remote:
             caches["page"] = "cold"
         yield Staged(store, indexes, notes, caches)
+
+
+def _adopt(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[str, Path]:
+    """Host 0's indexes, pointed at this host's copy of the data."""
+    folders = {}
+    for split in run.read_json(kept_index.SOURCE)["splits"]:
+        index = kept_index.fetch(run, split, scratch / "kept" / split)
+        try:
+            if index.local:
+                index = kept_index._converted_again(index, split, store, config)
+            else:
+                index = replace(index, objects=kept_index._present(index.objects, store, False))
+        except InputError as error:
+            which = re.search(r"began: (.*) was replaced", str(error))
+            why = f"{which[1]} is missing or has another size." if which else error
+            raise InputError(f"{store.url} holds other data than host 0's copy: {why}") from None
+        folders[split] = scratch / "index" / split
+        index.save(folders[split])
+    return folders
 
 
 def _evict_pages(store: Store, indexes: dict[str, Path]) -> None:

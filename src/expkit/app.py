@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import secrets
 import tempfile
 import time
@@ -23,9 +22,14 @@ from expkit.errors import ExpkitError, InputError
 from expkit.runs.folder import RunFolder
 from expkit.runs.journal import local_path
 from expkit.runs.result import Result, Status
+from expkit_launchers.cluster.follower import Follower
+from expkit_launchers.cluster.joining import joined
+from expkit_launchers.cluster.places import place_of
+from expkit_launchers.display import Display
 from expkit_launchers.jobs import Origin, check
 from expkit_launchers.launching import Launch, board_of
 from expkit_launchers.local import Outcome
+from expkit_launchers.stopping import Stop
 
 _OURS = "hydra_plugins.expkit_launcher_plugins."
 _BOARD_KEYS = ("run.status_dir", "run.dry", "storage.endpoint", "storage.anonymous")
@@ -34,21 +38,23 @@ _BOARD_KEYS = ("run.status_dir", "run.dry", "storage.endpoint", "storage.anonymo
 def train(composer: Composer, overrides: Sequence[str], multirun: bool) -> list[Result]:
     try:
         app = _App(composer, composer.tidy(overrides), multirun)
+        if place_of(app.common.hardware) and not app.jobs.is_sweep:
+            check(app.common, this_machine())  # so that no host waits for one that has given up
     except InputError:
         _post_error(composer, overrides)
         raise
-    with app.jobs.posted(board_of(app.common)):
-        return app.run()
+    with contextlib.nullcontext() if app.jobs.dry else joined(app.common) as role:
+        if isinstance(role, Follower):
+            with Stop().on_signals() as stop:
+                return role.serve(stop, Display())
+        with app.jobs.posted(board_of(app.common)):
+            return app.run()
 
 
 class _App:
     """Hydra's task function, and what expkit's plugins call."""
 
     def __init__(self, composer: Composer, overrides: list[str], multirun: bool) -> None:
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise InputError(
-                "expkit starts its own ranks; drop torchrun, and set hardware.devices."
-            )
         self._composer, self._overrides = composer, overrides
         command = ["expkit", "train", *(it.lstrip("+") for it in overrides), *["-m"] * multirun]
         self._origin = Origin(command, [], composer.config_dir)
@@ -116,6 +122,8 @@ class _App:
     def _ask(self, overrides: Sequence[str]) -> tuple[Config, Origin]:
         unchanged = list(overrides) == self._overrides
         request = self.common if unchanged else typed(self._composer.compose(overrides))
+        if place_of(request.hardware) != place_of(self.common.hardware):
+            raise InputError("All jobs of a sweep run on the same hosts; give one hardware.nodes.")
         return _placed(request, self.jobs.folder), replace(self._origin, overrides=list(overrides))
 
     def _collect(self) -> None:

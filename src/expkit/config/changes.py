@@ -40,6 +40,23 @@ _BOOKKEEPING = (
     "trainer.num_sanity_val_steps",
 )
 MAY_CHANGE = EXECUTION + LENGTH + _BOOKKEEPING
+# The hosts of one job may differ in these. Their data is compared by what it holds.
+PER_HOST = (
+    "hardware.address",
+    "hardware.node_rank",
+    "hardware.env.*",
+    "hardware.pin_cores",
+    "hardware.threads",
+    "data.workers",
+    "data.readahead",
+    "data.decoded_cache_gb",
+    "dataset.path",
+    "storage.cache_*",
+    "storage.endpoint",
+    "storage.local_dir",
+    "run.dir",
+    "run.status_dir",
+)
 
 
 def differences(old: Tree, new: Tree) -> dict[str, tuple[Any, Any]]:

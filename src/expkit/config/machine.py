@@ -8,14 +8,25 @@ import platform
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from expkit import resources
+from expkit.config.schedulers import Scheduled, scheduled
 
 _DRIVER = "libcuda.so.1"
 _COMPUTE_CAPABILITY_MAJOR = 75
+_GOOGLE = "0x1ae0"
+# Devices on each chip, by PCI id: v2 and v3, v4, v5p, v5e, v6e.
+_TPUS = {"0x0027": 2, "0x005e": 1, "0x0062": 1, "0x0063": 1, "0x006f": 1}
+# Without these, torch_xla asks Google's metadata server about TPUs whenever a Trainer is built.
+OFF_TPU = {
+    "PJRT_DEVICE": "CPU",
+    "TPU_SKIP_MDS_QUERY": "1",
+    "TPU_ACCELERATOR_TYPE": "v4-8",
+    "NO_GCE_CHECK": "true",
+}
 
 
 class Gpu(NamedTuple):
@@ -29,17 +40,35 @@ class Machine:
     cpu_bf16: bool = False
     gpus: tuple[Gpu, ...] = ()
     cpu: str = "CPU"
+    tpus: int = 0  # devices, as XLA counts them
+    scheduled: Scheduled | None = None  # if torchrun or the like started this process
+    here: bool = False  # it is the one that we are on, so what is installed here counts
 
     def describe(self, accelerator: str, devices: int) -> str:
         cpu = f"{self.cores} cores of {self.cpu}"
+        if accelerator == "tpu":
+            return f"{devices} TPU devices, {cpu}"
         return f"{devices} x {self.gpus[0].name}, {cpu}" if accelerator == "cuda" else cpu
 
 
-@functools.cache
 def this_machine() -> Machine:
+    return replace(_hardware(), scheduled=scheduled(), here=True)
+
+
+@functools.cache
+def count_tpus(pci: Path = Path("/sys/bus/pci/devices")) -> int:
+    return sum(
+        _TPUS.get((device / "device").read_text().strip(), 0)
+        for device in pci.glob("*")
+        if (device / "vendor").read_text().strip() == _GOOGLE
+    )
+
+
+@functools.cache
+def _hardware() -> Machine:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cpu = named[1] if named else platform.machine()
-    return Machine(resources.usable_cores(), resources.cpu_has_bf16(), _gpus(), cpu)
+    return Machine(resources.usable_cores(), resources.cpu_has_bf16(), _gpus(), cpu, count_tpus())
 
 
 def _gpus() -> tuple[Gpu, ...]:

@@ -3,9 +3,9 @@
 import copy
 import importlib.util
 import re
-from dataclasses import replace
 
-from expkit.config.execution import PRECISIONS, SHORT_PRECISIONS, SINGLE
+from expkit.config.devices import device_count, processes_per_host, settle_devices
+from expkit.config.execution import PRECISIONS, SHORT_PRECISIONS
 from expkit.config.expectations import bounds_of
 from expkit.config.fields import AUTO
 from expkit.config.machine import Machine
@@ -20,7 +20,7 @@ def settle(request: Config, machine: Machine) -> Config:
     config = copy.deepcopy(request)
     _check_groups(config)
     _check_lengths(config)
-    _settle_devices(config, machine)
+    settle_devices(config, machine)
     _settle_precision(config, machine)
     _settle_batch(config)
     _settle_cores(config, machine)
@@ -29,7 +29,8 @@ def settle(request: Config, machine: Machine) -> Config:
 
 
 def world_size(config: Config) -> int:
-    return int(config.hardware.devices) * config.hardware.nodes
+    """The number of processes."""
+    return processes_per_host(config) * config.hardware.nodes
 
 
 def micro_batch(config: Config) -> int:
@@ -106,36 +107,6 @@ def _check_lengths(config: Config) -> None:
         raise InputError(f"run.profile_steps={window} is not [first,last], such as [5,10].")
 
 
-def _settle_devices(config: Config, machine: Machine) -> None:
-    hardware, strategy = config.hardware, config.strategy
-    gpus = len(machine.gpus)
-    if hardware.nodes > 1 and not hardware.many_hosts:
-        raise InputError(f"hardware={hardware.name} is one machine; set hardware.nodes=1.")
-    if hardware.accelerator == AUTO:
-        hardware.accelerator = "cuda" if gpus else "cpu"
-    if hardware.name == AUTO:
-        hardware.name = "gpu" if hardware.accelerator == "cuda" else "cpu"
-    on_gpu = hardware.accelerator == "cuda"
-    if on_gpu and not gpus:
-        raise InputError("This machine has no GPU that torch can use; choose hardware=cpu.")
-    if hardware.devices == AUTO:
-        processes = 1 if strategy.name == AUTO else 2
-        hardware.devices = (gpus if on_gpu else processes) if strategy.spreads else 1
-    devices = int(hardware.devices)
-    if on_gpu and devices > gpus:
-        raise InputError(f"hardware.devices={devices}, but this job can use only {gpus} GPUs.")
-    if devices > 1 and not strategy.spreads:
-        raise InputError(
-            f"strategy={strategy.name} uses one device, not hardware.devices={devices}; "
-            "choose strategy=ddp or strategy=fsdp."
-        )
-    if strategy.name == AUTO:
-        one = world_size(config) == 1
-        config.strategy = copy.deepcopy(SINGLE) if one else replace(strategy, name="ddp")
-    if config.trainer.sync_batchnorm and not on_gpu:
-        raise InputError("trainer.sync_batchnorm needs GPUs; on a CPU, leave it off.")
-
-
 def _settle_precision(config: Config, machine: Machine) -> None:
     hardware = config.hardware
     on_gpu = hardware.accelerator == "cuda"
@@ -144,26 +115,35 @@ def _settle_precision(config: Config, machine: Machine) -> None:
         oldest = min(gpu.generation for gpu in machine.gpus)
         precision = "bf16-mixed" if oldest >= 8 else "16-mixed" if oldest == 7 else "32-true"
     elif precision == AUTO:
-        precision = "bf16-mixed" if machine.cpu_bf16 else "32-true"
+        precision = "bf16-mixed" if machine.cpu_bf16 or hardware.accelerator == "tpu" else "32-true"
     if precision not in PRECISIONS:
         raise InputError(f"hardware.precision={precision} is not one of {', '.join(PRECISIONS)}.")
     if precision == "16-mixed" and not on_gpu:
         raise InputError("hardware.precision=16-mixed needs a GPU; on a CPU use bf16-mixed.")
+    strategy = config.strategy
+    if precision not in strategy.precisions:
+        raise InputError(
+            f"strategy={strategy.name} cannot compute in hardware.precision={precision}; "
+            f"choose {' or '.join(strategy.precisions)}."
+        )
     hardware.precision = precision
     hardware.compile = hardware.compile is True
+    if hardware.compile and not strategy.compiles:
+        raise InputError(f"strategy={strategy.name} cannot use hardware.compile; leave it off.")
 
 
 def _settle_batch(config: Config) -> None:
-    data, processes = config.data, world_size(config)
+    data, devices = config.data, device_count(config)
     micro_batches = config.trainer.accumulate_grad_batches
-    parts = processes * micro_batches
+    parts = devices * micro_batches
     if data.device_batch_size:
         data.batch_size = data.device_batch_size * parts
     paired = bool(config.augment.mixup or config.augment.cutmix)
     unit = parts * (2 if paired else 1)
     if data.batch_size % unit:
         below = data.batch_size - data.batch_size % unit
-        among = f"{processes} process{'es' * (processes > 1)}"
+        among = f"{devices} process{'es' * (devices > 1)}"
+        among = f"{devices} devices" if devices > world_size(config) else among
         among += f" of {micro_batches} micro-batches" * (micro_batches > 1)
         among += " in the pairs that mixup and cutmix need" * paired
         sizes = " or ".join(str(size) for size in (below, below + unit) if size)
@@ -172,14 +152,22 @@ def _settle_batch(config: Config) -> None:
         )
     if data.eval_batch_size == AUTO:
         data.eval_batch_size = micro_batch(config)
+    each = devices // world_size(
+        config
+    )  # a process splits its batch evenly; spare slots are masked
+    data.eval_batch_size = -(-int(data.eval_batch_size) // each) * each
 
 
 def _settle_cores(config: Config, machine: Machine) -> None:
     hardware, data = config.hardware, config.data
-    cores = max(1, machine.cores // int(hardware.devices))
+    processes = processes_per_host(config)
+    cores = max(1, machine.cores // processes)
+    if hardware.pin_cores == AUTO:
+        ours = hardware.accelerator == "cpu" and not machine.scheduled
+        hardware.pin_cores = ours and processes > 1 and cores > 1
     if config.run.probe == "input":
         workers = cores if cores > 1 else 0
-    elif hardware.accelerator == "cuda":
+    elif hardware.accelerator != "cpu":
         workers = max(1, cores - 1)
     else:  # the model needs the cores, and a worker that takes one stalls all of its threads
         workers = cores // 4

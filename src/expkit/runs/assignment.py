@@ -20,6 +20,7 @@ class Seat:
     world: int
     local_rank: int
     rendezvous: str  # a URL for torch.distributed
+    address: str = "127.0.0.1"  # by which the other ranks reach this one
 
 
 @dataclass

@@ -3,15 +3,18 @@
 These go over gloo whatever the strategy, so they never wait behind a device's work.
 """
 
+import socket
 from datetime import timedelta
 from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
 
 import torch
 import torch.distributed as dist
 from lightning.fabric.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from expkit.config.execution import HardwareConfig
+from expkit.config.schema import Config
+from expkit.errors import InputError
 from expkit.runs.assignment import Link, Seat
 
 T = TypeVar("T")
@@ -20,9 +23,11 @@ _NEVER = timedelta(days=30)  # the launcher times out hung ranks, and gets their
 
 
 class Team:
-    def __init__(self, seat: Seat, hardware: HardwareConfig, link: Link) -> None:
+    def __init__(self, seat: Seat, config: Config, link: Link) -> None:
         self.rank, self.world, self.local_rank = seat.rank, seat.world, seat.local_rank
-        self.link = link
+        self.link, self.address = link, seat.address
+        hardware, backend = config.hardware, config.strategy.backend
+        self.node = seat.rank * hardware.nodes // seat.world
         on_gpu = hardware.accelerator == "cuda"
         self.devices = [
             torch.device("cuda", i) if on_gpu else torch.device("cpu")
@@ -31,9 +36,12 @@ class Team:
         self.device = self.devices[seat.local_rank]
         if on_gpu:
             torch.cuda.set_device(self.device)
+        if not dist.is_backend_available(backend):
+            have = ", ".join(filter(dist.is_backend_available, ("gloo", "nccl", "ucc")))
+            raise InputError(f"strategy.backend={backend} is not installed; this torch has {have}.")
         dist.init_process_group(
-            "cpu:gloo,cuda:nccl" if on_gpu else "gloo",
-            init_method=seat.rendezvous,
+            f"cpu:gloo,cuda:{backend}" if on_gpu else backend,
+            store=_store(seat),
             rank=seat.rank,
             world_size=seat.world,
             timeout=_NEVER,
@@ -70,19 +78,31 @@ class Team:
         dist.destroy_process_group()
 
 
+def _store(seat: Seat) -> dist.Store:
+    if seat.rendezvous.startswith("file://"):
+        return dist.FileStore(seat.rendezvous.removeprefix("file://"), seat.world)
+    url, listener = urlsplit(seat.rendezvous), None
+    if seat.rank == 0:  # left to itself, torch would listen on every interface
+        listener = socket.create_server((url.hostname, url.port), reuse_port=True).detach()
+    assert url.hostname and url.port
+    return dist.TCPStore(
+        url.hostname, url.port, seat.world, seat.rank == 0, _NEVER, master_listen_fd=listener
+    )
+
+
 class Placement(LightningEnvironment):
     """Tells Lightning that the processes exist, whatever scheduler's variables it finds."""
 
     def __init__(self, team: Team) -> None:
         super().__init__()
-        self._team = team
+        self.team = team
 
     @property
     def creates_processes_externally(self) -> bool:
         return True
 
     def local_rank(self) -> int:
-        return self._team.local_rank
+        return self.team.local_rank
 
     def node_rank(self) -> int:
-        return self._team.rank // len(self._team.devices)
+        return self.team.node

@@ -41,7 +41,7 @@ def main(entry: str, assignment: Assignment, seat: Seat, link: Link) -> int:
     print(f"Rank {seat.rank} of {seat.world}, local rank {seat.local_rank}", flush=True)
     try:
         _tune(assignment, seat)
-        team = Team(seat, assignment.config.hardware, link)
+        team = Team(seat, assignment.config, link)
         value = targets.locate(entry, "entry")(assignment, team)
         team.leave()
     except BaseException as error:
