@@ -45,13 +45,16 @@ def run(arguments: argparse.Namespace) -> int:
         trained.started("expkit.training.evaluating.evaluate") as config,
         open_dataset(config, trained.scratch) as store,
     ):
-        index, notes = _index(store, config, split, trained.overridden)
-        if (classes := trained.checkpoint.header.classes) and index.classes:
-            index, more = _by_name(index, split, classes, config.dataset.num_classes)
+        # A task that scores against another split takes its classes from that one.
+        reference = getattr(config.task, "reference_split", None)
+        indexes, notes = _indexes(store, config, split, reference, trained.overridden)
+        index, classes = indexes[split], trained.checkpoint.header.classes
+        if classes and index.classes and not reference:
+            indexes[split], more = _by_name(index, split, classes, config.dataset.num_classes)
             notes += more
         for note in notes:
             say(note)
-        scores = trained.run(store, {split: index})
+        scores = trained.run(store, indexes, split=split)
         data = scrub((store.behind or store).url)
     trained.say_damaged(scores["bad_samples"])
     say(f"The checkpoint of step {step}, on {split} of {data}:")
@@ -63,21 +66,27 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _index(
-    store: Store, config: Config, split: str, overridden: Collection[str]
-) -> tuple[Index, list[str]]:
+def _indexes(
+    store: Store, config: Config, split: str, reference: str | None, overridden: Collection[str]
+) -> tuple[dict[str, Index], list[str]]:
     config = copy.deepcopy(config)
     dataset, key = config.dataset, setting_of(split, config.data.layout)
     dataset.num_classes = None  # the data's classes are checked by name instead
-    if "dataset.path" in overridden and key == "val" and "dataset.val" not in overridden:
+    in_folders = dataset.kind != "custom"
+    if (
+        in_folders
+        and "dataset.path" in overridden
+        and key == "val"
+        and "dataset.val" not in overridden
+    ):
         places = filter(None, (dataset.train, dataset.val))
         if not any(store.stat(it) or len(store.list(it, recursive=False)) for it in places):
-            dataset.val = "."  # a data set without splits is scored whole
-    indexed = index_splits(store, config, wanted=[split])
+            dataset.val, reference = ".", None  # a data set without splits is scored whole
+    indexed = index_splits(store, config, wanted=list(filter(None, (split, reference))))
     if split not in indexed.splits:
         raise InputError(f"{store.url} has no {split} split; say where it is with dataset.{key}.")
     # Classes that this split alone lacks are no news.
-    return indexed.splits[split], [it for it in indexed.notes if "have no samples" not in it]
+    return dict(indexed.splits), [it for it in indexed.notes if "have no samples" not in it]
 
 
 def _by_name(

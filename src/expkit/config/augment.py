@@ -1,6 +1,7 @@
 """How pictures are cropped and perturbed: for one view (`augment`), and for DINO's several."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from expkit.config.fields import AUTO, setting
 from expkit.errors import InputError
@@ -26,6 +27,9 @@ class AugmentConfig:
     randaugment_magnitude: int = setting(
         9, "The strength of RandAugment's changes.", least=0, most=MAX_MAGNITUDE
     )
+    transform: dict[str, Any] | None = setting(
+        None, "Your own change to each training picture: a `_target_` and its arguments."
+    )
     erase: float = setting(0.0, "The chance of filling a rectangle with noise.", least=0, most=1)
     mixup: float = setting(0.0, "Mixup's alpha, often 0.2; 0 is off.", least=0)
     cutmix: float = setting(0.0, "CutMix's alpha, often 1; 0 is off.", least=0)
@@ -43,16 +47,22 @@ class AugmentConfig:
     def check(self) -> None:
         _check_range("augment.crop_area", self.crop_area, 1, "[0.08,1]")
         _check_range("augment.crop_ratio", self.crop_ratio, 100, "[0.75,1.33]")
+        if self.transform is not None and "_target_" not in self.transform:
+            raise InputError("augment.transform needs a _target_: a class, or a function's maker.")
 
 
 @dataclass
 class MultiCropConfig:
-    global_size: int = setting(224, "The side of the two large views.", least=1)
+    global_size: int | str = setting(
+        224, "The side of the two large views; `auto` is dataset.image_size.", words=[AUTO], least=1
+    )
     global_area: list[float] = setting(
         [0.4, 1.0], "The least and the most of a picture's area in a large view."
     )
     local_views: int = setting(8, "How many small views each picture gives.", least=0)
-    local_size: int = setting(96, "The side of the small views.", least=1)
+    local_size: int | str = setting(
+        96, "The side of the small views; `auto` is 3/7 of the large.", words=[AUTO], least=1
+    )
     local_area: list[float] = setting(
         [0.05, 0.4], "The least and the most of a picture's area in a small view."
     )

@@ -1,18 +1,21 @@
 """From a ticket to a batch of tensors."""
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
+from lightning_utilities import apply_to_collection
 
 from expkit import seeds
 from expkit.data.decoded_cache import DecodedCache
 from expkit.data.index import Index
 from expkit.data.order import MASKED, Ticket
-from expkit.errors import BadSample
+from expkit.data.seeding import reseed_from
+from expkit.errors import BadSample, InputError
 from expkit.storage.store import Store
 
 
@@ -28,6 +31,17 @@ class View(Protocol):
         """A batch. Item i is random only through `rng(i)`, and None is an empty slot."""
 
 
+@runtime_checkable
+class Source(Protocol):
+    """In place of a view, for samples that users' code reads."""
+
+    def open(self, key: str) -> Callable[[], Any]:
+        """What makes the sample. It may draw from the global generators, or raise BadSample."""
+
+    def join(self, key: str, items: list[Any]) -> Any:
+        """A batch of samples like `key`."""
+
+
 @dataclass
 class Batch:
     """The view's tensors by name, with `labels`, and `weights` that are 0 in empty slots."""
@@ -38,6 +52,7 @@ class Batch:
     bad: dict[str, str] = field(default_factory=dict)  # the cause, by sample
     read_seconds: float = 0.0
     decode_seconds: float = 0.0
+    own: Any = None  # from a Source: the slots that are not empty, or else one stand-in
 
     def __getitem__(self, name: str) -> torch.Tensor:
         return self.tensors[name]
@@ -46,7 +61,9 @@ class Batch:
         return replace(self, tensors={name: change(it) for name, it in self.tensors.items()})
 
     def pin_memory(self) -> "Batch":
-        return self.map(lambda values: torch.as_tensor(values).pin_memory())
+        pinned = self.map(lambda values: torch.as_tensor(values).pin_memory())
+        pinned.own = apply_to_collection(self.own, torch.Tensor, torch.Tensor.pin_memory)
+        return pinned
 
 
 @dataclass
@@ -55,7 +72,7 @@ class Split:
 
     index: Index
     store: Store
-    view: View
+    view: View | Source
     cache: DecodedCache | None = None
     cache_offset: int = 0  # the splits share one cache
 
@@ -67,21 +84,50 @@ class BatchMaker:
     def __init__(self, split: Split, seed: int) -> None:
         self._split, self._seed = split, seed
         self._generators: list[np.random.Generator] = []
+        self._sourced = isinstance(split.view, Source)
 
     def __call__(self, ticket: Ticket, fetched: dict[int, memoryview]) -> Batch:
         """Samples that are neither decoded nor in `fetched` are read here."""
         split, began = self._split, time.perf_counter()
         batch = Batch({}, ticket, 0)
-        items = [self._item(i, fetched, batch) for i in ticket.ids.tolist()]
+        view: Any = split.view
+        if self._sourced:
+            items = self._fill_from(view, batch)
+        else:
+            items = [self._item(view, i, fetched, batch) for i in ticket.ids.tolist()]
+            batch.tensors = view.collate(items, self._randomness(ticket))
         present = np.array([item is not None for item in items])
         batch.samples = int(present.sum())
-        batch.tensors = split.view.collate(items, self._randomness(ticket))
         batch.tensors["labels"] = np.where(present, split.index.labels[ticket.ids], 0).astype(int)
         batch.tensors["weights"] = present.astype(np.float32)
         batch.decode_seconds = time.perf_counter() - began - batch.read_seconds
         return batch
 
-    def _item(self, i: int, fetched: dict[int, memoryview], batch: Batch) -> np.ndarray | None:
+    def _fill_from(self, source: Source, batch: Batch) -> list[Any]:
+        keys, rng = self._split.index.keys, self._randomness(batch.ticket)
+
+        def item(slot: int, i: int, bad: dict[str, str]) -> Any:
+            make = source.open(keys[i])
+            reseed_from(rng(slot))
+            try:
+                return make()
+            except BadSample as error:
+                bad[keys[i]] = str(error)
+                return None
+
+        ids = enumerate(batch.ticket.ids.tolist())
+        items = [None if i == MASKED else item(slot, i, batch.bad) for slot, i in ids]
+        present = [it for it in items if it is not None]
+        if not present:  # every rank must run the model
+            others = (it for i in range(len(keys)) if (it := item(0, i, {})) is not None)
+            if not (present := list(itertools.islice(others, 1))):
+                raise InputError(f"Every sample is damaged, such as {keys[0]}.")
+        batch.own = source.join(keys[0], present)
+        return items
+
+    def _item(
+        self, view: View, i: int, fetched: dict[int, memoryview], batch: Batch
+    ) -> np.ndarray | None:
         split = self._split
         if i == MASKED:
             return None
@@ -93,7 +139,7 @@ class BatchMaker:
             data = split.store.read(*split.index.span(i))
             batch.read_seconds += time.perf_counter() - began
         try:
-            item = split.view.decode(data)
+            item = view.decode(data)
         except BadSample as error:
             batch.bad[split.index.describe(i)] = str(error)
             return None

@@ -17,15 +17,12 @@ def build_network(model: ModelConfig, **sizes: Any) -> nn.Module:
         raise InputError(
             f"model={model.name} has no hub weights; choose another, or model.pretrained=false."
         )
+    custom = model.name == model._target_
+    if not (custom or model._target_.startswith("expkit.")):
+        model.channels_last = False  # another network's setting, and it would break `.view()`
+    offered = sizes | {"pretrained": model.pretrained} | ({} if custom else {"name": model.name})
     try:
-        network = targets.call(
-            model._target_,
-            "model",
-            args=model.args,
-            name=model.name,
-            pretrained=model.pretrained,
-            **sizes,
-        )
+        network = targets.call(model._target_, "model", args=model.args, **offered)
     except OSError as error:
         if not model.pretrained:
             raise

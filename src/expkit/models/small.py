@@ -30,7 +30,7 @@ class MnistConvnet(nn.Module):
             nn.Flatten(),
             nn.Dropout(0.5),
         )
-        self.head = nn.Linear(64 * side * side, num_classes)
+        self.head = nn.Linear(64 * side * side, num_classes) if num_classes else nn.Identity()
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.xavier_uniform_(layer.weight)

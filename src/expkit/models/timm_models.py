@@ -7,8 +7,18 @@ from torch import nn
 
 from expkit.errors import InputError, suggest
 
+_RESAMPLING = ("vision_transformer", "vision_transformer_hybrid", "deit", "eva")
 
-def build(name: str, pretrained: bool, num_classes: int, image_size: int, **args: Any) -> nn.Module:
+
+def build(
+    name: str,
+    pretrained: bool,
+    num_classes: int,
+    image_size: int,
+    any_size: bool = False,
+    **args: Any,
+) -> nn.Module:
+    """With `any_size`, a ViT resamples its positions for pictures of other sizes."""
     architecture = name.partition(".")[0]
     if ":" not in name:  # not hf-hub:OWNER/MODEL
         if not timm.is_model(architecture):
@@ -24,4 +34,6 @@ def build(name: str, pretrained: bool, num_classes: int, image_size: int, **args
             raise InputError(f"timm has no weights for {name}; set model.pretrained=false.")
         if about and about.fixed_input_size:
             args = {"img_size": image_size} | args
+        if any_size and timm.models.is_model_in_modules(architecture, _RESAMPLING):
+            args = {"dynamic_img_size": True} | args
     return timm.create_model(name, pretrained=pretrained, num_classes=num_classes, **args)

@@ -1,7 +1,7 @@
 """What every task has in common, and what each must say for itself."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,12 +16,13 @@ from expkit.config.dataset import DatasetConfig
 from expkit.config.model import ModelConfig
 from expkit.config.optimization import OptimizerConfig, ScheduleConfig
 from expkit.config.tasks import TaskConfig
-from expkit.data.batches import Batch, View
+from expkit.data.batches import Batch, Source, View
 from expkit.data.index import Index
 from expkit.errors import InputError
 from expkit.models.timm_folder import write_timm_config
 from expkit.runs.timeline import Timeline
 from expkit.storage.store import Store
+from expkit.tasks.logged import Logged
 from expkit.tasks.optimizing import build_optimizer, learning_rate
 
 Sums = dict[str, Tensor]
@@ -42,6 +43,8 @@ class Setup:
     classes: list[str]
     indexes: dict[str, Index]  # the splits in use
     timeline: Timeline | None  # None when nothing is trained
+    batch_size: int = 0  # the global batch
+    store: Store | None = None  # the data set's
 
 
 class Task(LightningModule):
@@ -61,6 +64,7 @@ class Task(LightningModule):
     }
     onnx_axes: ClassVar[tuple[str, ...]] = ("batch",)  # each input's first axes, of any length
     onnx_output = "logits"
+    has_head = True  # whether the network ends in a layer that belongs to the classes
 
     def __init__(self, given: Setup) -> None:
         super().__init__()
@@ -69,17 +73,32 @@ class Task(LightningModule):
         self.counts: Counter[Any] | None = None
         # Under `expkit predict` alone: how many answers are wanted, where there is a choice.
         self.top = 0
+        self.split = "val"  # the one being scored
+        self.monitor: str | None = None  # where the data rules out the task's usual monitor
+        self.reference: str | None = None  # a split that `remember` sees before each evaluation
+        self.scheduled: dict[str, float] = {}  # this step's settings, which are logged beside lr
+        self.logged = Logged()
 
     @property
     def network(self) -> nn.Module:
         return self.get_submodule(self.network_name)
 
     @property
+    def peak_rate(self) -> float:
+        return self.given.optimizer.lr
+
+    @property
     def predicting(self) -> bool:
         """Whether the samples are new inputs, for a `view` that must treat those differently."""
         return self.top > 0
 
-    def view(self, training: bool) -> View:
+    def compiled_parts(self) -> Iterable[nn.Module]:
+        return self.children()
+
+    def weights_loaded(self) -> None:
+        """Called once `model.init_from` has filled the network."""
+
+    def view(self, training: bool) -> View | Source:
         raise NotImplementedError
 
     def training_sums(self, batch: Batch) -> Sums:
@@ -89,6 +108,25 @@ class Task(LightningModule):
     def evaluation_sums(self, batch: Batch) -> Sums:
         """Like `training_sums`. A sum may have any shape, if `summarise` knows it."""
         raise NotImplementedError
+
+    def remember(self, batch: Batch) -> None:
+        """Takes each of this rank's batches of the split `reference`, in the evaluation view."""
+
+    def after_batch(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
+        """Like `on_train_batch_end`, but before any validation or checkpoint."""
+
+    def logged_name(self, name: str) -> str:
+        """Under which name a figure that is logged in an evaluation is reported."""
+        return name if self.split == "val" else f"{self.split}/{name}"
+
+    def log(self, name: str, value: Any, *unused: Any, **options: Any) -> None:  # type: ignore[override]
+        """The figure goes to the run's records, as its mean over samples and ranks."""
+        if (reduce := options.get("reduce_fx", "mean")) not in ("mean", torch.mean):
+            raise InputError(
+                f"self.log({name!r}) takes the mean, not reduce_fx={reduce}; log a torchmetrics "
+                "SumMetric or MaxMetric instead."
+            )
+        self.logged.add(name, value, self.trainer.training)
 
     def summarise(self, sums: Sums, samples: int) -> dict[str, float]:
         """The metrics, from `evaluation_sums` added over all batches and ranks."""
@@ -135,7 +173,10 @@ class Task(LightningModule):
     def transfer_batch_to_device(
         self, batch: Batch, device: torch.device, dataloader_idx: int
     ) -> Batch:
-        return batch.map(lambda tensor: tensor.to(device, non_blocking=True))
+        moved = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
+        if batch.own is not None:
+            moved.own = super().transfer_batch_to_device(batch.own, device, dataloader_idx)
+        return moved
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused step unscales fp16 gradients itself, which is too late for clipping.
@@ -145,7 +186,7 @@ class Task(LightningModule):
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         given = self.given
         assert given.timeline
-        rate = learning_rate(given.schedule, given.optimizer.lr, batch.ticket.step, given.timeline)
+        rate = learning_rate(given.schedule, self.peak_rate, batch.ticket.step, given.timeline)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate
 

@@ -1,16 +1,17 @@
 """Builds a rank's task and trainer, beside its loaders."""
 
-import random
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import torch
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
 from expkit import seeds, targets
+from expkit.data.batches import Split
 from expkit.data.index import Index
+from expkit.data.loader import Loader
+from expkit.data.seeding import reseed
+from expkit.errors import InputError
 from expkit.models.parts import size_of
 from expkit.runs.timeline import Timeline
 from expkit.tasks.base import Setup, Task
@@ -18,13 +19,14 @@ from expkit.training.feeding import Feeding
 from expkit.training.trainers import build_trainer
 
 
-def reseed(seed: int, device: torch.device) -> None:
-    # torch.manual_seed would also queue a call, with a stack trace, for each absent device type.
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed >> 32)
+def task_class(target: str) -> type[Task]:
+    found = targets.locate(target, "task")
+    if not (isinstance(found, type) and issubclass(found, Task)):
+        raise InputError(
+            f"task._target_={target} is no subclass of expkit.tasks.base.Task. "
+            f"For a LightningModule, use task=lightning model._target_={target}."
+        )
+    return found
 
 
 class Assembly(Feeding):
@@ -47,13 +49,39 @@ class Assembly(Feeding):
             self.indexes["train"].classes if classes is None else classes,
             indexes,
             timeline,
+            config.data.batch_size,
+            self._assignment.store,
         )
+        task_class(config.task._target_)
         reseed(seeds.derive(config.seed, "weights"), self.team.device)
         task = targets.call(config.task._target_, "task", given, args=config.task.args)
+        own_steps = (
+            type(child).training_step is not LightningModule.training_step
+            for child in task.children()
+            if isinstance(child, LightningModule)
+        )
+        if any(own_steps):
+            raise InputError(
+                f"task={config.task.name} would ignore the training_step of "
+                f"{config.model._target_}; use task=lightning."
+            )
         if config.hardware.compile:
-            for network in filter(size_of, task.children()):
+            for network in filter(size_of, task.compiled_parts()):
                 network.compile()  # in place, so that no tensor's name changes
         return task
+
+    def reference_loader(
+        self, task: Task, passes: int = 1, limit: int | float = 1.0
+    ) -> Loader | None:
+        if task.reference is None:
+            return None
+        loader = self.evaluation_loader(task.reference, task, passes, limit)
+        loader.start()
+        return loader
+
+    def _split(self, name: str, task: Task, reused: bool, training: bool = True) -> Split:
+        # The decoded cache has one place for each sample, and the training view has train's.
+        return super()._split(name, task, reused and (training or name != "train"), training)
 
     def trainer(
         self, callbacks: Sequence[Callback], loggers: Sequence[Logger] = (), **arguments: Any

@@ -13,18 +13,20 @@ from expkit import seeds
 from expkit.config.schema import Config
 from expkit.config.settle import max_seconds
 from expkit.data.batches import Batch
+from expkit.data.seeding import reseed
 from expkit.errors import InputError, suggest
 from expkit.runs.checkpoints import Checkpoint, Header
 from expkit.runs.progress import Progress
 from expkit.runs.timeline import Timeline
+from expkit.tasks import logged
 from expkit.tasks.base import Sums, Task
 from expkit.training import lightning_loop, state
 from expkit.training.announcing import Announcer
-from expkit.training.assembly import reseed
 from expkit.training.averaging import Average
+from expkit.training.epoch_ends import end_epoch_late
 from expkit.training.logbook import Logbook
 from expkit.training.saving import Saver
-from expkit.training.scoring import Scorer, Stopped, note_bad_samples
+from expkit.training.scoring import Scorer, Stopped, as_tensors, note_bad_samples
 from expkit.training.tally import Tally
 from expkit.training.team import Team
 from expkit.training.trace import Trace
@@ -48,6 +50,8 @@ class Conductor(Callback):
 
     def __post_init__(self) -> None:
         self._average: Average | None = None
+        self._task: Task | None = None  # none under run.probe=input
+        self._put_off: set[str] | None = None  # wishes that wait for the epoch's last hooks
         self._saved_step = self.progress.step
         self._saved_at = self._began = time.monotonic()
 
@@ -57,7 +61,8 @@ class Conductor(Callback):
         return bool(patience and self.progress.validations_since_best >= patience)
 
     def on_fit_start(self, trainer: Trainer, task: LightningModule) -> None:
-        self._trainer = trainer
+        assert isinstance(task, Task)
+        self._trainer, self._task = trainer, task
         if self.config.optimizer.ema_decay:
             self._average = Average(task, self.config.optimizer.ema_decay)
         if not self.resumed:
@@ -65,8 +70,15 @@ class Conductor(Callback):
         state.restore(self.resumed, trainer, self._average)
         lightning_loop.wind_to(trainer, self.progress.step, self.timeline.steps_per_epoch)
         step = self.progress.step
+        trainer.callback_metrics.update(as_tensors(self.progress.metrics))
+        # It was stopped in mid-validation, or has been made shorter.
         if self.timeline.validates(step) and self.progress.validated_step != step:
-            self._follow_up(set())  # it was stopped in mid-validation, or has been made shorter
+            if self.timeline.ends_epoch(step):
+                epoch = len(self.progress.epochs) - 1
+                end_epoch_late(trainer, epoch, lambda: self._follow_up(set()))
+                self.after_epoch()
+            else:
+                self._follow_up(set())
         trainer.should_stop = self.out_of_patience
 
     def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
@@ -77,17 +89,35 @@ class Conductor(Callback):
     ) -> None:
         place = (batch.ticket.step, batch.ticket.first_slot)  # which names rank and micro-batch
         reseed(seeds.derive(self.config.seed, "model", *place), self.team.device)
+        assert isinstance(task, Task)
+        task.logged.weight = batch.samples
+
+    def on_before_optimizer_step(self, trainer: Trainer, task: Any, optimizer: Any) -> None:
+        self.tally.step.settings = {"lr": float(optimizer.param_groups[0]["lr"]), **task.scheduled}
 
     def on_train_batch_end(
         self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Batch, batch_idx: int
     ) -> None:
-        self.tally.step.settings["lr"] = trainer.optimizers[0].param_groups[0]["lr"]
+        assert isinstance(task, Task)
+        task.after_batch(outputs, batch, batch_idx)
+        self.tally.step.own = logged.merged([self.tally.step.own, task.logged.take()])
         self.end_batch(batch, outputs["sums"])
 
     def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
         if self.team.world > 1:  # rank 0's statistics are the ones that a checkpoint keeps
             for buffer in task.buffers():
                 dist.broadcast(buffer, 0)
+
+    def after_epoch(self) -> None:
+        wishes, self._put_off = self._put_off, None
+        if wishes is None:
+            return
+        assert self._task
+        parts = self.team.gather(logged.plain(self._task.logged.take()))
+        if figures := logged.means(logged.merged(parts)):
+            self.progress.metrics |= figures
+            self._log(self.progress.step - 1, figures)
+        self._grant(wishes)
 
     def wait_for_save(self) -> None:
         if self.saver:
@@ -128,6 +158,8 @@ class Conductor(Callback):
         for step, row in pooled.rows.items():
             if (step + 1) % config.trainer.log_every_n_steps == 0:
                 self._log(step, row)
+        if self._task:
+            self._trainer.callback_metrics.update(as_tensors(self.progress.metrics))
         self.announcer.advance()
         return pooled.wishes
 
@@ -138,18 +170,26 @@ class Conductor(Callback):
                 wishes.add(STOP)  # a resume will validate first
             elif self.progress.monitor.step == step or self.out_of_patience:
                 wishes.add(SAVE)
+        whole = not validates or self.progress.validated_step == step
+        if self._task and self.timeline.ends_epoch(step) and whole:
+            self._put_off = wishes
+        else:
+            self._grant(wishes)
+        if self.out_of_patience:
+            self._trainer.should_stop = True
+
+    def _grant(self, wishes: set[str]) -> None:
+        step = self.progress.step
         if self.logbook:
             self.logbook.write_held()
         if self.timeline.ends_epoch(step) or self.progress.validated_step == step:
             self.announcer.milestone()
-        if validates:
+        if self.timeline.validates(step):
             self.tally.restart_clock()
         if self.saver and (wishes or step == self._saved_step):
             self._save(self.saver)
         if STOP in wishes:
             raise Stopped(f"Stopped after step {step} of {self.timeline.total_steps}.")
-        if self.out_of_patience:
-            self._trainer.should_stop = True
 
     def _validate(self) -> bool:
         """Returns whether it ran to its end."""

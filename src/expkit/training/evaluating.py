@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from expkit import targets
 from expkit.errors import InputError
 from expkit.runs.assignment import Assignment
 from expkit.runs.checkpoints import Checkpoint
 from expkit.tasks.base import Task
-from expkit.training.assembly import Assembly
+from expkit.training.assembly import Assembly, task_class
 from expkit.training.scoring import Scorer
 from expkit.training.state import final_weights
 from expkit.training.team import Team
@@ -18,8 +17,8 @@ from expkit.training.trace import Trace
 
 def evaluate(assignment: Assignment, team: Team) -> dict[str, Any]:
     """The entry point of `expkit evaluate`."""
-    (split,) = assignment.indexes
-    assembly, task = assigned(assignment, team, [split])
+    split = assignment.options["split"]
+    assembly, task = assigned(assignment, team, list(assignment.indexes))
     bad: dict[str, str] = {}
     scorer = Scorer(split, team, Trace({}), bad, assignment.config.data.max_bad_samples)
     scorer.step = assignment.options["checkpoint"].step
@@ -41,7 +40,7 @@ def trained_task(
     """The task with the checkpoint's classes, preprocessing and weights, for use on `splits`."""
     config = assembly.config
     config.model.pretrained = False
-    keys = targets.locate(config.task._target_, "task").preprocessing_keys
+    keys = task_class(config.task._target_).preprocessing_keys
     for name, value in checkpoint.header.preprocessing.items():
         if key := keys.get(name):
             section, field = key.split(".")
@@ -61,4 +60,5 @@ def trained_task(
 def score(assembly: Assembly, task: Task, split: str, scorer: Scorer) -> None:
     loader = assembly.evaluation_loader(split, task)
     loader.start()
+    scorer.reference = assembly.reference_loader(task)
     assembly.trainer([scorer]).validate(task, loader, verbose=False)

@@ -22,6 +22,7 @@ from expkit.tasks.base import Task
 from expkit.training.announcing import Announcer
 from expkit.training.assembly import Assembly
 from expkit.training.conductor import Conductor
+from expkit.training.epoch_ends import AfterEpoch
 from expkit.training.evaluating import score, trained_task
 from expkit.training.initial_weights import load_initial_weights
 from expkit.training.logbook import Logbook
@@ -82,10 +83,10 @@ class _Run:
             return
         loader.start()
         sanity = 0 if self.resumed else config.trainer.num_sanity_val_steps
-        validation = self._validation_loader(sanity)
+        validation = self._validation_loader(sanity, conductor.scorer)
         self._record_config()
         trainer = self.assembly.trainer(
-            [conductor.scorer, *self._callbacks(), conductor],
+            [AfterEpoch(conductor.after_epoch), conductor.scorer, *self._callbacks(), conductor],
             conductor.logbook.loggers if conductor.logbook else [],
             max_epochs=timeline.epochs,
             max_steps=timeline.total_steps,
@@ -113,11 +114,12 @@ class _Run:
         if "test" not in self.assembly.indexes or self.config.run.probe:
             return
         self.team.gather(None)  # rank 0 has committed the last checkpoint
+        splits = ["test", *filter(None, [self.task.reference])]
         del self.task
         best = checkpoints.choose(self.folder)
         scorer = self._scorer("test")
         scorer.step = best.step
-        score(self.assembly, trained_task(self.assembly, best, ["test"]), "test", scorer)
+        score(self.assembly, trained_task(self.assembly, best, splits), "test", scorer)
         self.progress.metrics |= scorer.metrics
 
     def result(self, status: Status, reason: str | None = None) -> Result:
@@ -130,14 +132,17 @@ class _Run:
         config.model.pretrained = pretrained and not self.resumed  # no need for the hub then
         task = self.assembly.task(self.timeline)
         config.model.pretrained = pretrained
+        if task.monitor and config.run.monitor == config.task.monitor:
+            config.run.monitor = self.progress.monitor.name = task.monitor
         if self.resumed:
             self.team.tell(Line(f"Continuing after step {step} of {total}."))
         elif source := config.model.init_from:
-            classes = task.given.classes
+            classes = task.given.classes if task.has_head else None
             self._note(load_initial_weights(task.network, source, classes, config.storage))
+            task.weights_loaded()
         return task
 
-    def _validation_loader(self, sanity: int) -> Loader | None:
+    def _validation_loader(self, sanity: int, scorer: Scorer) -> Loader | None:
         timeline, first = self.timeline, self.progress.step
         if not timeline.has_validation:
             return None
@@ -145,6 +150,7 @@ class _Run:
         passes, limit = sum(map(timeline.validates, steps)), self.config.trainer.limit_val_batches
         loader = self.assembly.evaluation_loader("val", self.task, passes, limit, sanity)
         loader.start()
+        scorer.reference = self.assembly.reference_loader(self.task, passes, limit)
         return loader
 
     def _conductor(self, loader: Loader) -> Conductor:

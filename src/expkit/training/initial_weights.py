@@ -19,22 +19,26 @@ _WRAPPERS = ("module.", "_orig_mod.", "model.", "net.", "backbone.")
 
 
 def load_initial_weights(
-    network: nn.Module, source: str, classes: list[str], storage: StorageConfig
+    network: nn.Module, source: str, classes: list[str] | None, storage: StorageConfig
 ) -> str:
-    """Returns a note for the user. The head is left as it is where the classes differ."""
+    """Returns a note for the user. The head is left as it is where the classes differ.
+
+    `classes` is None for a network that has no head.
+    """
     weights, their_classes = _read(RunFolder.at(source, storage))
     own = network.state_dict()
     for prefix in _WRAPPERS:
         if not own.keys() & weights.keys():
             weights = {name.removeprefix(prefix): tensor for name, tensor in weights.items()}
-    head = {name for name in own if name.startswith(f"{head_of(network)[0]}.")}
+    prefixes = () if classes is None else (f"{head_of(network)[0]}.",)
+    head = {name for name in own if name.startswith(prefixes)}
     unfit = {name for name in own if name not in weights or weights[name].shape != own[name].shape}
     if odd := sorted(name for name in unfit - head if "num_batches_tracked" not in name):
         raise InputError(
             f"model.init_from={source} is not this model: {len(odd)} of {len(own)} tensors are "
             f"missing or of another shape, such as {odd[0]}."
         )
-    fresh_head = bool(unfit & head) or their_classes not in (None, classes)
+    fresh_head = bool(unfit & head) or bool(head and their_classes not in (None, classes))
     skipped = unfit | (head if fresh_head else set())
     network.load_state_dict({name: weights[name] for name in own.keys() - skipped}, strict=False)
     return f"The weights start from {source}{', with a new head' * fresh_head}."

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from expkit.errors import InputError
 from expkit.runs.checkpoints import Checkpoint
+from expkit.training import own_state
 from expkit.training.averaging import Average
 from expkit.training.tensor_files import TensorFile
 
@@ -25,7 +26,7 @@ def collect(trainer: Trainer, average: Average | None) -> tuple[dict[str, Tensor
         state |= {AVERAGE + name: tensor for name, tensor in average.tensors.items()}
     values = {name: it for name, it in state.items() if not isinstance(it, Tensor)}
     values["precision"] = trainer.precision_plugin.state_dict()
-    values["schedulers"] = [each.scheduler.state_dict() for each in trainer.lr_scheduler_configs]
+    values["own"] = own_state.collect(trainer)
     return {name: it for name, it in state.items() if name not in values}, values
 
 
@@ -54,8 +55,7 @@ def restore(checkpoint: Checkpoint, trainer: Trainer, average: Average | None) -
     file.fill(tensors)
     if values["precision"]:
         trainer.precision_plugin.load_state_dict(values["precision"])
-    for each, saved in zip(trainer.lr_scheduler_configs, values["schedulers"], strict=True):
-        each.scheduler.load_state_dict(saved)
+    own_state.restore(trainer, values.get("own"))
 
 
 def final_weights(checkpoint: Checkpoint, prefix: str = "") -> dict[str, Tensor]:

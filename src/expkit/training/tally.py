@@ -17,12 +17,14 @@ from expkit.errors import ExpkitError
 from expkit.runs.progress import Progress
 from expkit.runs.result import Epoch, Timing
 from expkit.runs.timeline import Timeline
+from expkit.tasks import logged
 from expkit.tasks.base import Sums
 from expkit.training.cadence import Cadence
 from expkit.training.scoring import not_finite
 from expkit.training.team import Team
 
 WARMUP_STEPS = 2
+_TOTAL, _WEIGHT = "total of ", "weight of "  # how a logged figure stands in `Progress.sums`
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Step:
     samples: int = 0
     ids: list[np.ndarray] = field(default_factory=list)
     settings: dict[str, float] = field(default_factory=dict)  # the same on all ranks, such as lr
+    own: logged.Totals = field(default_factory=dict)  # from `self.log`; steps may differ in names
 
 
 @dataclass
@@ -44,6 +47,7 @@ class _Said:
     bad: dict[str, str]
     wishes: set[str]
     proposal: int
+    own: list[logged.Totals]  # by step
 
 
 @dataclass
@@ -111,11 +115,12 @@ class Tally:
                     raise ExpkitError(not_finite(name, total, progress.step, precision))
                 rows[progress.step][name] = total / max(count, 1)
                 progress.sums[name] = progress.sums.get(name, 0) + total
+            rows[progress.step] |= self._count_logged([said.own.pop(0) for said in heard])
             self._extend_fingerprint(ids)
             progress.step += 1
         self._count_time(int(samples.sum()), max((said.waits for said in heard), key=sum))
         count = max(progress.epochs[-1].samples, 1)
-        progress.metrics |= {name: total / count for name, total in progress.sums.items()}
+        progress.metrics |= {f"train/{it}": progress.sums[f"train/{it}"] / count for it in names}
         wishes = set().union(*(said.wishes for said in heard))
         return Pooled(rows, [said.bad for said in heard], wishes)
 
@@ -132,7 +137,17 @@ class Tally:
             bad,
             wishes,
             self._cadence.proposal(),
+            [logged.plain(step.own) for step in steps],
         )
+
+    def _count_logged(self, parts: list[logged.Totals]) -> dict[str, float]:
+        """One step's means. The run's metrics get the epoch's."""
+        progress, totals = self._progress, logged.merged(parts)
+        for name, pair in totals.items():
+            for key, value in zip((_TOTAL + name, _WEIGHT + name), pair, strict=True):
+                progress.sums[key] = progress.sums.get(key, 0) + value
+            progress.metrics[name] = progress.sums[_TOTAL + name] / progress.sums[_WEIGHT + name]
+        return logged.means(totals)
 
     def _extend_fingerprint(self, ids: np.ndarray) -> None:
         if self._team.leads:

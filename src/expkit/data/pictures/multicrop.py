@@ -25,14 +25,15 @@ class MultiCrop:
 
     def decode(self, data: bytes | memoryview) -> np.ndarray:
         config = self.config
-        enough = config.global_size**2 / config.global_area[0]
+        large, small = int(config.global_size), int(config.local_size)
+        enough = large**2 / config.global_area[0]
         if config.local_views:
-            enough = max(enough, config.local_size**2 / config.local_area[0])
-        return decode(data, min_side=config.global_size, min_pixels=int(enough))
+            enough = max(enough, small**2 / config.local_area[0])
+        return decode(data, min_side=large, min_pixels=int(enough))
 
     def collate(self, items: Items, rng: Generators) -> dict[str, np.ndarray]:
         config = self.config
-        large, small = config.global_size, config.local_size
+        large, small = int(config.global_size), int(config.local_size)
         global_views = np.empty((len(items), 2, large, large, 3), np.uint8)
         local_views = np.empty((len(items), config.local_views, small, small, 3), np.uint8)
         for i, pixels in enumerate(items):

@@ -14,6 +14,7 @@ from expkit.config.augment import AugmentConfig
 from expkit.data.pictures import geometry
 from expkit.data.pictures.decode import decode
 from expkit.data.pictures.policies import POLICIES
+from expkit.data.pictures.transform import Transform
 
 Items = Sequence[np.ndarray | None]
 Generators = Callable[[int], np.random.Generator]
@@ -21,10 +22,13 @@ Generators = Callable[[int], np.random.Generator]
 
 @dataclass
 class TrainView:
-    """A random resized crop, then a flip, the policy and erasing."""
+    """A random resized crop, then a flip, the user's transform, the policy and erasing."""
 
     size: int
     augment: AugmentConfig
+
+    def __post_init__(self) -> None:
+        self._transform = Transform(self.augment.transform) if self.augment.transform else None
 
     def decode(self, data: bytes | memoryview) -> np.ndarray:
         # So many pixels that the smallest crop is not enlarged from a reduced picture.
@@ -34,7 +38,8 @@ class TrainView:
 
     def collate(self, items: Items, rng: Generators) -> dict[str, np.ndarray]:
         augment = self.augment
-        if self._crops_at_random or augment.flip or augment.erase or POLICIES[augment.policy]:
+        changes = augment.flip or self._transform or POLICIES[augment.policy] or augment.erase
+        if self._crops_at_random or changes:
             return _batch(items, self.size, lambda i, pixels: self._augmented(pixels, rng(i)))
         return _batch(items, self.size, lambda i, pixels: pixels)
 
@@ -56,6 +61,10 @@ class TrainView:
             pixels = self._resized(crop)
         if rng.random() < augment.flip:
             pixels = geometry.flip(pixels)
+        if self._transform:
+            pixels = self._transform(pixels, rng)
+            if pixels.shape[:2] != (self.size, self.size):
+                pixels = self._resized(pixels)
         if policy := POLICIES[augment.policy]:
             pixels = policy(pixels, augment, rng)
         if rng.random() < augment.erase:

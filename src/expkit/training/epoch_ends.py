@@ -1,0 +1,31 @@
+"""A checkpoint at an epoch's end must follow the hooks and schedulers that end the epoch."""
+
+from collections.abc import Callable
+
+from lightning import Callback, LightningModule, Trainer
+
+
+class AfterEpoch(Callback):
+    """Calls `action` once an epoch has wholly ended. It must be the first callback."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self._action()
+
+    def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:
+        self._action()
+
+
+def end_epoch_late(trainer: Trainer, epoch: int, validate: Callable[[], None]) -> None:
+    """For a resumed run that was stopped between an epoch's last step and its end."""
+    task, loop = trainer.lightning_module, trainer.fit_loop
+    past = trainer.current_epoch - epoch
+    loop.epoch_progress.increment_by(-past)
+    validate()
+    for callback in trainer.callbacks:
+        callback.on_train_epoch_end(trainer, task)
+    task.on_train_epoch_end()
+    loop.epoch_loop.update_lr_schedulers("epoch", update_plateau_schedulers=True)
+    loop.epoch_progress.increment_by(past)

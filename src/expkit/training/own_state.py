@@ -1,0 +1,56 @@
+"""The state of users' code: callbacks, schedulers, and what `on_save_checkpoint` adds."""
+
+import base64
+import io
+import pickle
+from typing import Any
+
+import torch
+from lightning import Trainer
+
+from expkit.errors import InputError
+
+MOST_BYTES = 16 << 20  # it lies in the checkpoint's header, which many commands read
+
+
+def collect(trainer: Trainer) -> str | None:
+    state: dict[str, Any] = {}
+    if callbacks := {it.state_key: own for it in trainer.callbacks if (own := it.state_dict())}:
+        state["callbacks"] = callbacks
+    if schedulers := [each.scheduler.state_dict() for each in trainer.lr_scheduler_configs]:
+        state["lr_schedulers"] = schedulers
+    trainer.lightning_module.on_save_checkpoint(state)
+    if not state:
+        return None
+    torch.save(state, file := io.BytesIO())
+    if file.tell() > MOST_BYTES:
+        raise InputError(
+            f"Callbacks and on_save_checkpoint may keep {MOST_BYTES >> 20} MiB, not "
+            f"{file.tell() >> 20}. Register large tensors as buffers of the model."
+        )
+    text = base64.b64encode(file.getvalue()).decode()
+    _read(text)  # now, rather than when a resume depends on it
+    return text
+
+
+def restore(trainer: Trainer, text: str | None) -> None:
+    if text is None:
+        return
+    state = _read(text)
+    for callback in trainer.callbacks:
+        if own := state.get("callbacks", {}).get(callback.state_key):
+            callback.load_state_dict(own)
+    schedulers = state.get("lr_schedulers", [])
+    for each, saved in zip(trainer.lr_scheduler_configs, schedulers, strict=True):
+        each.scheduler.load_state_dict(saved)
+    trainer.lightning_module.on_load_checkpoint(state)
+
+
+def _read(text: str) -> dict[str, Any]:
+    try:
+        return torch.load(io.BytesIO(base64.b64decode(text)), "cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            "The state of a callback, a scheduler or on_save_checkpoint holds objects that could "
+            "run code when loaded. Keep to tensors, Python's numbers, strings, lists and dicts."
+        ) from None
