@@ -5,6 +5,7 @@ expkit export DIR --format onnx --out serving/"""
 
 import argparse
 import importlib.util
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ from expkit.commands.outputs import Output, output_file, outside_records
 from expkit.commands.trained import Trained, add_run
 from expkit.config.execution import SINGLE, HardwareConfig
 from expkit.config.secrets import scrub
+from expkit.data.index import INPUT, Index
 from expkit.errors import InputError
+from expkit.runs import kept_index
 from expkit.runs.folder import REQUEST, RunFolder
+from expkit.storage.objects import Listing
 from expkit.storage.opening import store_at
 
 FORMATS = ("safetensors", "onnx")
@@ -52,7 +56,10 @@ def run(arguments: argparse.Namespace) -> int:
     }
     with trained.started("expkit.training.exporting.export") as config:
         (made := trained.scratch / "export").mkdir()
-        trained.run(store_at(made, config.storage), {}, format=kind, into=made)
+        assets = kept_index.assets(folder)
+        nothing = replace(Index.of_pictures(Listing.of([])), assets=assets)
+        indexes = {INPUT: nothing} if assets else {}
+        trained.run(store_at(made, config.storage), indexes, format=kind, into=made)
         if ending:
             _put_file(made, output_file(place, folder, Output(folder, f"model.{kind}")), kind)
         else:

@@ -1,6 +1,8 @@
 """Label new inputs with a run's best checkpoint, into a CSV file.
 
 expkit predict DIR photo.jpg new_photos/
+expkit predict DIR messages.csv
+expkit predict DIR 'Once upon a time' task.new_tokens=500
 expkit predict DIR 'gs://BUCKET/shards/*.tar' --out labels.csv hardware.devices=4"""
 
 import argparse
@@ -12,6 +14,7 @@ from expkit.commands.arguments import split
 from expkit.commands.outputs import Output, output_file
 from expkit.commands.trained import Trained, add_run
 from expkit.config.settle import world_size
+from expkit.data.index import INPUT
 from expkit.data.indexers import index_inputs
 from expkit.errors import InputError
 from expkit.runs.folder import RunFolder
@@ -25,7 +28,7 @@ SHOWN = 5  # rows
 def configure(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add = parser.add_argument
-    add("words", nargs="+", metavar="INPUT", help="files, folders or tars; then any KEY=VALUE")
+    add("words", nargs="+", metavar="INPUT", help="files, folders, tars or texts; any KEY=VALUE")
     add("--top", type=int, default=5, metavar="N", help="classes in each row (default: 5)")
     add("--out", metavar="FILE", help="the CSV file (default: a new predictions.csv here)")
 
@@ -52,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         for note in index.notes:
             trained.display.say(note)
         parts = [trained.scratch / f"part-{rank}.csv" for rank in range(world_size(config))]
-        bad = trained.run(store, {"input": index}, parts=parts, top=arguments.top)
+        options = {"parts": parts, "top": arguments.top, "for_task": [INPUT] * bool(index.assets)}
+        bad = trained.run(store, {INPUT: index}, **options)
         for part in parts:
             with open(part, "rb") as rows:
                 shutil.copyfileobj(rows, file)

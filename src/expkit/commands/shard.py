@@ -6,6 +6,7 @@ import argparse
 
 from expkit.commands.arguments import add_overrides
 from expkit.config.composing import Composer
+from expkit.config.text import TEXT
 from expkit.data.indexing import index_dataset
 from expkit.data.shard_writer import MAX_BYTES, MAX_SAMPLES, write_shards
 from expkit.errors import InputError
@@ -21,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     config = Composer(arguments.config_dir).config(arguments.overrides)
+    if config.dataset.kind == TEXT:
+        raise InputError("Shards are for pictures; tokenise text with `expkit prepare`.")
     if min(arguments.max_samples, arguments.max_mb) < 1:
         raise InputError("--max-samples and --max-mb take 1 or more.")
     limits = {"max_samples": arguments.max_samples, "max_bytes": arguments.max_mb * 10**6}

@@ -15,6 +15,9 @@ class ModelConfig:
         "`num_classes` and `image_size` that it declares.",
     )
     kind: str = setting("images", "What it reads; must suit the task.")
+    causal: bool | None = setting(
+        None, "For text: whether it only looks back; null leaves that to its config.json."
+    )
     args: dict[str, Any] = setting({}, "More arguments for `_target_`.")
     pretrained: bool = setting(False, "Start from the hub's weights.")
     init_from: str | None = setting(

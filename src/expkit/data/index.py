@@ -4,19 +4,23 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
+from expkit.data.windows import Computed, Keys, Windows
 from expkit.errors import InputError
 from expkit.storage.objects import Listing, Span
 from expkit.strings import Strings
 
 FORMAT = 1
 HEADER = "index.json"
+ASSET = "asset-"  # begins the name of each asset's file
 UNLABELLED = -1
+INPUT = "input"  # in place of a split's name: what a trained model is used on
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,9 @@ class Index:
     packed: bool  # objects are shards, and samples are ordered by shard and offset
     local: bool = False  # some objects are this host's unpacked copies, named by absolute path
     notes: tuple[str, ...] = ()  # what the user should know about how it was made
+    # Files that give the samples their meaning, such as a tokenizer. A run keeps them with it.
+    assets: Mapping[str, bytes] = field(default_factory=dict)
+    windows: Windows | None = None  # if set, the arrays above are worked out from it on demand
 
     @classmethod
     def of_files(
@@ -47,6 +54,22 @@ class Index:
     def of_pictures(cls, files: Listing, notes: tuple[str, ...] = ()) -> "Index":
         """Like `of_files`, without labels."""
         return cls.of_files(files, np.full(len(files), UNLABELLED, np.int32), [], notes)
+
+    @classmethod
+    def of_windows(cls, files: Listing, windows: Windows, **rest: Any) -> "Index":
+        count = len(windows)
+        return cls(
+            cast(Strings, Keys(windows)),
+            files,
+            cast(np.ndarray, Computed(count, windows.files)),
+            cast(np.ndarray, Computed(count, windows.offsets)),
+            np.broadcast_to(np.int64((windows.length + 1) * windows.width), count),
+            np.broadcast_to(np.int32(UNLABELLED), count),
+            [],
+            packed=False,
+            windows=windows,
+            **rest,
+        )
 
     @classmethod
     def join(cls, parts: Sequence["Index"]) -> "Index":
@@ -67,6 +90,7 @@ class Index:
             packed=True,
             local=any(part.local for part in parts),
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            assets=parts[0].assets,
         )
 
     def unlabelled(self) -> "Index":
@@ -86,6 +110,14 @@ class Index:
     def describe(self, i: int) -> str:
         key, name = self.keys[i], self.objects.names[self.object_ids[i]]
         return key if key == name else f"{key} in {name}"
+
+    def same_samples(self, other: "Index") -> bool:
+        """Whether it holds what `other` does, wherever each has its objects."""
+        if self.windows is not None or other.windows is not None:
+            return self.windows == other.windows
+        return np.array_equal(self.keys.text, other.keys.text) and all(
+            np.array_equal(getattr(self, it), getattr(other, it)) for it in ("lengths", "labels")
+        )
 
     def take(self, ids: np.ndarray) -> "Index":
         """The samples `ids`, in that order; ascending ids keep a packed index in shard order."""
@@ -110,9 +142,9 @@ class Index:
             "name_bounds": self.objects.names.bounds,
             "sizes": self.objects.sizes,
             "versions": self.objects.versions,
-            "labels": self.labels,
-            "object_ids": self.object_ids,  # saved for files too, so that processes share them
         }
+        if self.windows is None:  # saved for files too, so that processes share them
+            arrays |= {"labels": self.labels, "object_ids": self.object_ids}
         if self.packed:  # for files, these follow from the others
             arrays |= {
                 "keys": self.keys.text,
@@ -126,12 +158,16 @@ class Index:
             "local": self.local,
             "classes": self.classes,
             "notes": self.notes,
+            "assets": sorted(self.assets),
+            "windows": None if self.windows is None else asdict(self.windows),
         }
         draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
         draft.mkdir(parents=True)
         try:
             for name, values in arrays.items():
                 np.save(draft / f"{name}.npy", values, allow_pickle=False)
+            for name, data in self.assets.items():
+                (draft / f"{ASSET}{name}").write_bytes(data)
             (draft / HEADER).write_text(json.dumps(header))
             os.rename(draft, folder)
         finally:
@@ -161,6 +197,15 @@ class Index:
             )
         names = Strings(load("names"), load("name_bounds"))
         objects = Listing(names, load("sizes"), load("versions"))
+        rest = {
+            "local": header["local"],
+            "notes": tuple(header["notes"]),
+            "assets": {
+                name: (folder / f"{ASSET}{name}").read_bytes() for name in header.get("assets", [])
+            },
+        }
+        if header.get("windows"):
+            return cls.of_windows(objects, Windows(**header["windows"]), **rest)
         packed = header["packed"]
         return cls(
             Strings(load("keys"), load("key_bounds")) if packed else names,
@@ -171,8 +216,7 @@ class Index:
             load("labels"),
             header["classes"],
             packed,
-            header["local"],
-            tuple(header["notes"]),
+            **rest,
         )
 
 

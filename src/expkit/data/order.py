@@ -17,6 +17,7 @@ from expkit.data.index import Index
 MASKED = -1
 MOST_BLOCK_BYTES = 1_000_000
 BLOCKS_PER_LANE = 16  # with fewer, one step's batch would look like the last one's
+FEISTEL_ROUNDS = 6
 
 
 class Ticket(NamedTuple):
@@ -77,6 +78,9 @@ class TrainOrder:
         for step in steps:
             epoch, column = divmod(step, steps_per_epoch)
             epoch *= reshuffle
+            if self.index.windows is not None:
+                yield from (self._windows(epoch, step, column, share) for share in shares)
+                continue
             if beginning := column == 0 or step == steps.start:
                 lanes = self.lanes(epoch)
                 last = min(steps_per_epoch, column + steps.stop - step)
@@ -91,6 +95,30 @@ class TrainOrder:
                     ]
                     fetch = np.concatenate([ids[:0], *blocks])
                 yield Ticket(ids, fetch, epoch, step, share.start)
+
+    def _windows(self, epoch: int, step: int, column: int, share: range) -> Ticket:
+        """A corpus has too many windows to lay out an epoch, so each step works out its own."""
+        places = column * self.batch_size + np.arange(share.start, share.stop)
+        ids = shuffled_at(places, len(self.index), seeds.derive(self.seed, "order", epoch))
+        return Ticket(ids, ids, epoch, step, share.start)
+
+
+def shuffled_at(places: np.ndarray, count: int, key: int) -> np.ndarray:
+    """What stands at `places` in a shuffle of range(count), without making the shuffle.
+
+    A Feistel network permutes the numbers of so many bits; one that lands too high goes again.
+    """
+    bits = np.uint64(max(4, ((count - 1).bit_length() + 1) // 2))
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    keys = seeds.scramble(np.arange(FEISTEL_ROUNDS), key).tolist()
+    ids, astray = places.astype(np.uint64), np.ones(len(places), bool)
+    while astray.any():
+        left, right = ids[astray] >> bits, ids[astray] & mask
+        for round_key in keys:
+            left, right = right, left ^ (seeds.scramble(right, round_key) & mask)
+        ids[astray] = left << bits | right
+        astray = ids >= count
+    return ids.astype(np.int64)
 
 
 def micro_batch_slots(batch_size: int, rank: int, world: int, micro_batches: int) -> list[range]:

@@ -42,10 +42,14 @@ def blocks_of(network: nn.Module) -> list[nn.Module]:
 
 def freeze_all_but_head(network: nn.Module) -> None:
     network.requires_grad_(False)
-    head_of(network)[1].requires_grad_(True)
+    head = [head_of(network)[1]]
+    if (base := getattr(network, "base_model", network)) is not network:
+        # A Hugging Face head may have several layers, all of them new.
+        head = [child for child in network.children() if child is not base]
     # Frozen BatchNorm keeps its statistics. Lightning restores each module's mode after validation.
     network.eval()
-    head_of(network)[1].train()
+    for layer in head:
+        layer.requires_grad_(True).train()
 
 
 def checkpoint_activations(network: nn.Module) -> None:

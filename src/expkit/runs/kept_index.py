@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from expkit.config.schema import Config
-from expkit.data.index import Index
+from expkit.data.index import ASSET, Index
 from expkit.data.indexers import index_splits
 from expkit.errors import InputError
 from expkit.runs import checkpoints
@@ -55,6 +55,12 @@ def fetch(run: RunFolder, split: str, into: Path) -> Index:
     return Index.open(into)
 
 
+def assets(run: RunFolder) -> dict[str, bytes]:
+    """What the run's training index carries, such as its tokenizer."""
+    names = (name for name in run.names(f"{FOLDER}/train") if name.startswith(ASSET))
+    return {it.removeprefix(ASSET): run.store.get(f"{FOLDER}/train/{it}") or b"" for it in names}
+
+
 def _place(store: Store) -> str:
     return store.identity if store.remote else f"{socket.gethostname()}:{store.identity}"
 
@@ -82,10 +88,7 @@ def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
 def _converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
     """A converted copy lives in one host's cache, which may have gone."""
     fresh = index_splits(store, config).splits[split]
-    same = np.array_equal(kept.keys.text, fresh.keys.text) and all(
-        np.array_equal(getattr(kept, name), getattr(fresh, name)) for name in ("lengths", "labels")
-    )
-    if same:
+    if kept.same_samples(fresh):
         return fresh
     return replace(kept, objects=_present(kept.objects, store, same_objects=False))
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from expkit import targets
 from expkit.config.tasks import ClassificationConfig
 from expkit.data.batches import Batch
-from expkit.data.index import UNLABELLED, Index
+from expkit.data.index import INPUT, UNLABELLED, Index
 from expkit.errors import InputError, suggest
 from expkit.tasks.base import Columns, Setup, Sums, Task
 from expkit.tasks.confusions import figures_by_class
@@ -18,13 +18,14 @@ from expkit.tasks.confusions import figures_by_class
 
 class Classifier(Task):
     class_weights: Tensor
+    one_class_advice = "Check that dataset.train is the folder that holds the class folders."
 
     def __init__(self, given: Setup) -> None:
         super().__init__(given)
         task = given.task
         assert isinstance(task, ClassificationConfig)
         for split, index in given.indexes.items():
-            if (unlabelled := np.flatnonzero(index.labels == UNLABELLED)).size:
+            if split != INPUT and (unlabelled := np.flatnonzero(index.labels == UNLABELLED)).size:
                 raise InputError(
                     f"task={task.name} needs labels, and {unlabelled.size} samples of {split} have "
                     f"none, such as {index.describe(unlabelled[0])}. Use a folder for each class, "
@@ -36,7 +37,7 @@ class Classifier(Task):
         if self.num_classes < 2:
             raise InputError(
                 f"The data has one class, {given.classes[0]}, so there is nothing to tell apart. "
-                "Check that dataset.train is the folder that holds the class folders."
+                + self.one_class_advice
             )
         # dataset.num_classes may ask for more outputs than the data has names.
         self.names = [*given.classes, *map(str, range(len(given.classes), self.num_classes))]

@@ -15,7 +15,7 @@ from expkit.training.team import Team
 
 
 def export(assignment: Assignment, team: Team) -> None:
-    _, task = assigned(assignment, team, [])
+    _, task = assigned(assignment, team, list(assignment.indexes))
     metadata = {
         "classes": json.dumps(task.given.classes),
         "preprocessing": json.dumps(task.preprocessing()),

@@ -64,11 +64,12 @@ class Feeding:
 
     def _split(self, name: str, task: Task, reused: bool, training: bool = True) -> Split:
         before = itertools.takewhile(lambda other: other != name, self.indexes)
+        decodes = not self.indexes[name].assets  # tokens are used as they are stored
         return Split(
             self.indexes[name],
             self._assignment.store,
             task.view(training),
-            self._cache if reused else None,
+            self._cache if reused and decodes else None,
             sum(len(self.indexes[other]) for other in before),
         )
 

@@ -20,7 +20,7 @@ from expkit.training.trace import Trace
 def predict(assignment: Assignment, team: Team) -> dict[str, str]:
     """Returns the damaged samples, with their causes."""
     (name,) = assignment.indexes
-    assembly, task = assigned(assignment, team, [])
+    assembly, task = assigned(assignment, team, assignment.options["for_task"])
     task.top = assignment.options["top"]
     loader = assembly.evaluation_loader(name, task)
     loader.start()

@@ -12,7 +12,14 @@ import numpy as np
 from expkit.config.dataset import DatasetConfig
 from expkit.data.index import UNLABELLED, Index
 from expkit.data.indexing.holdout import hold_out
-from expkit.data.indexing.keeping import fingerprint, keep, keep_source, keep_value, publish_source
+from expkit.data.indexing.keeping import (
+    Source,
+    fingerprint,
+    keep,
+    keep_source,
+    keep_value,
+    publish_source,
+)
 from expkit.data.indexing.labels import unify
 from expkit.data.indexing.names import is_archive, tidy
 from expkit.data.indexing.sources import SPLITS, locate, neighbours, setting_of
@@ -40,13 +47,18 @@ def index_dataset(
     *,
     publish: bool = False,
     wanted: Sequence[str] = SPLITS,
+    find: Callable[[str], Source | None] | None = None,
 ) -> Indexed:
-    """Indexes are kept under `cache`; with `publish`, also beside the data, for other hosts."""
+    """Indexes are kept under `cache`; with `publish`, also beside the data, for other hosts.
+
+    `find` gives a split's source, where the samples are no pictures.
+    """
     cache = cache.absolute()
+    source_of = find or partial(locate, store, dataset, layout=layout, cache=cache)
     notes: list[str] = []
 
     def indexed(split: str) -> Kept | None:
-        if (source := locate(store, dataset, split, layout, cache)) is None:
+        if (source := source_of(split)) is None:
             return None
         index, folder = keep_source(store, source, cache)
         if publish and index.local:
@@ -57,7 +69,7 @@ def index_dataset(
 
     kept = {split: one for split in SPLITS if split in wanted and (one := indexed(split))}
     lacks_val = "val" not in kept and (
-        "val" in wanted or ("train" in wanted and not locate(store, dataset, "val", layout, cache))
+        "val" in wanted or ("train" in wanted and not source_of("val"))
     )
     if lacks_val and dataset.val_fraction > 0:
         whole = kept.get("train") or _train_to_hold_out(store, dataset, layout, indexed)
@@ -127,7 +139,7 @@ def _warnings(indexed: Indexed, cache: Path) -> Iterator[str]:
                 f"{len(bare):,} of the {len(index):,} samples of {split} have no label, such as "
                 f"{index.describe(bare[0])}."
             )
-        if split != "train" and "train" in splits:
+        if split != "train" and "train" in splits and not index.assets:  # texts go by content
             key = fingerprint("shared", indexed.folders["train"].name, indexed.folders[split].name)
             count, first = keep_value(cache, key, partial(_shared, splits["train"], index))
             if count:

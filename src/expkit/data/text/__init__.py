@@ -1,0 +1,1 @@
+"""Tables and corpora to tokens. Nothing here imports torch."""

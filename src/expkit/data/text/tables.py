@@ -1,0 +1,103 @@
+"""The indexer for labelled texts in tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from expkit.config.dataset import DatasetConfig
+from expkit.config.schema import Config
+from expkit.data.index import Index
+from expkit.data.indexing import Indexed, index_dataset
+from expkit.data.indexing.keeping import Source, fingerprint
+from expkit.data.indexing.names import composed
+from expkit.data.text.files import TABLE_FORMATS, split_files
+from expkit.data.text.inputs import index_texts, text_columns
+from expkit.data.text.reading import read_table
+from expkit.data.text.records import Text, check_room, kept_of, write_records
+from expkit.data.text.vocabulary import MODEL, vocabulary_of
+from expkit.errors import InputError
+from expkit.storage.objects import Entry
+from expkit.storage.opening import cache_dir
+from expkit.storage.store import Store
+from expkit.strings import hashes
+
+SHOWN = 3
+_WHOLE = re.compile(r"(-?\d+)\.0*")
+
+
+def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -> Indexed:
+    dataset, cache = config.dataset, cache_dir(config.storage).absolute()
+    vocabulary, length = vocabulary_of(config, causal=False), dataset.max_length
+    check_room(vocabulary, length, pair=len(text_columns(dataset)) > 1)
+    columns = [dataset.text_column, dataset.label_column, dataset.group_by, dataset.header]
+    how = [vocabulary.digest, vocabulary.assets.get(MODEL, b"").hex(), length, dataset.encoding]
+
+    def find(split: str) -> Source | None:
+        if not (entries := split_files(store, dataset, split, TABLE_FORMATS)):
+            return None
+        name, key = getattr(dataset, split), fingerprint("table", split, entries, columns, how)
+        path = cache / "tokens" / f"{fingerprint(store.identity, key)}.records"
+
+        def build() -> Index:
+            texts = _texts(store, dataset, entries, grouped=split == "train")
+            index, cut = write_records(texts, path, vocabulary, length)
+            if not len(index):
+                raise InputError(f"{store.url_of(entries[0].name)} has a header, but no rows.")
+            note = (
+                f"{cut:,} of the {len(index):,} texts of {split} ({cut / len(index):.1%}) are cut "
+                f"at dataset.max_length={length} tokens."
+            )
+            return replace(index, notes=(note,))
+
+        return Source(name, key, build)
+
+    by_key = replace(dataset, group_by=dataset.group_by and "^[^/]+")
+    indexed = index_dataset(store, by_key, "files", cache, wanted=wanted, find=find)
+    indexed.notes.extend(_overlaps(store, indexed.splits))
+    if publish:
+        indexed.notes.append("Tables are quick to tokenise, so each host keeps its own copy.")
+    return indexed
+
+
+def inputs(store: Store, config: Config, names: list[str]) -> Index:
+    return index_texts(store, config, names, prompts=False)
+
+
+def _texts(
+    store: Store, dataset: DatasetConfig, entries: list[Entry], grouped: bool
+) -> Iterator[Text]:
+    wanted = text_columns(dataset)
+    count = len(wanted)
+    if group := dataset.group_by if grouped else None:
+        wanted.append(("group_by", int(group) if group.isdigit() else group))
+    wanted.append(("label_column", dataset.label_column))
+    for entry in entries:
+        table = read_table(store, entry.name, dataset, wanted)
+        if table.places[-1] in table.places[:count]:
+            raise InputError("dataset.text_column and dataset.label_column are the same column.")
+        for number, cells in table.rows:
+            *parts, label = (cells[place] for place in table.places)
+            if not label:
+                raise InputError(
+                    f"{table.where}, {table.unit} {number}: `{parts[0][:60]}` has no label. "
+                    "Give it one, or delete the row."
+                )
+            label = whole[1] if (whole := _WHOLE.fullmatch(label)) else composed(label)
+            texts = parts[:count]
+            yield Text(texts, label, parts[count] if group else None, " | ".join(texts)[:80])
+
+
+def _overlaps(store: Store, splits: dict[str, Index]) -> Iterator[str]:
+    if "train" not in splits:
+        return
+    contents = {name: hashes(key[-16:] for key in it.keys) for name, it in splits.items()}
+    for split in (name for name in splits if name != "train"):
+        index, shared = splits[split], np.flatnonzero(np.isin(contents[split], contents["train"]))
+        if len(shared):
+            shown = ", ".join(f"`{kept_of(index, store, i)}`" for i in shared[:SHOWN])
+            yield (
+                f"{len(shared):,} of the {len(index):,} texts of {split} are also in train, which "
+                f"flatters its scores: {' '.join(shown.split())}{', ...' * (len(shared) > SHOWN)}"
+            )

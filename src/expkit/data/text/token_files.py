@@ -1,0 +1,132 @@
+"""Text files to one file of tokens, in constant memory, on all cores, and resumably."""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from expkit.config.dataset import DatasetConfig
+from expkit.data.indexing.keeping import making
+from expkit.data.text.files import TABLE_FORMATS, format_of, open_text
+from expkit.data.text.inputs import text_columns
+from expkit.data.text.reading import read_table
+from expkit.data.text.vocabulary import Vocabulary
+from expkit.progress import progress
+from expkit.resources import usable_cores
+from expkit.storage.objects import Entry
+from expkit.storage.store import Store
+
+PIECE = 1 << 13  # the most characters that are tokenised as one
+_LAST_WORD = re.compile(r".*\S(?= \S)", re.DOTALL)
+
+Piece = str | None  # None ends a document
+
+
+@dataclass
+class Written:
+    """How far a token file has got. It is saved after the tokens that it counts."""
+
+    pieces: int = 0
+    tokens: int = 0
+    checksum: int = 0
+    complete: bool = False
+
+
+def token_width(vocabulary: Vocabulary) -> int:
+    return next(width for width in (1, 2, 4) if vocabulary.size <= 256**width)
+
+
+def pieces_of(store: Store, dataset: DatasetConfig, entries: Sequence[Entry]) -> Iterator[Piece]:
+    """A text file is one document, and so is each row of a table."""
+    for entry in entries:
+        if format_of(entry.name) in TABLE_FORMATS:
+            table = read_table(store, entry.name, dataset, text_columns(dataset))
+            for text in filter(None, (cells[table.places[0]] for _, cells in table.rows)):
+                yield from _document(text[at : at + PIECE] for at in range(0, len(text), PIECE))
+        else:
+            with open_text(store, entry.name, dataset.encoding) as file:
+                yield from _document(iter(lambda: file.read(PIECE), ""))
+
+
+def _document(chunks: Iterator[str]) -> Iterator[Piece]:
+    """Cuts before a lone space, where tokenizers begin a new word anyway."""
+    held = ""
+    for chunk in chunks:
+        held += chunk
+        if len(held) > PIECE:
+            end = match.end() if (match := _LAST_WORD.match(held, len(held) - PIECE)) else PIECE
+            yield held[:end]
+            held = held[end:]
+    if held:
+        yield from (held, None)
+
+
+def written_at(path: Path) -> Written:
+    """Nothing, unless the file holds all that its record counts."""
+    try:
+        record = json.loads(path.with_suffix(".json").read_bytes())
+        enough = path.stat().st_size >= record.pop("bytes")
+        return Written(**record) if enough else Written()
+    except (OSError, ValueError):
+        return Written()
+
+
+def tokenise(pieces: Iterator[Piece], path: Path, vocabulary: Vocabulary, label: str) -> Written:
+    """What an earlier attempt has written is read past, which is far quicker than tokenising."""
+    width = token_width(vocabulary)
+    with making(path):
+        done = written_at(path)
+        if done.complete:
+            return done
+        if done.tokens:
+            print(f"Continuing {label} after {done.tokens:,} tokens.", flush=True)
+        with path.open("ab") as file, progress(f"Tokenising {label}") as advance:
+            file.truncate(done.tokens * width)
+            advance(done.tokens)
+            for batch in _batches(islice(pieces, done.pieces, None)):
+                data = _tokens(batch, vocabulary).astype(f"<u{width}").tobytes()
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+                done.pieces += len(batch)
+                done.tokens += len(data) // width
+                done.checksum = zlib.crc32(data, done.checksum)
+                _record(path, done, width)
+                advance(len(data) // width)
+        # A file's version is its time, so a copy that is made again has the same one.
+        os.utime(path, (done.checksum >> 2,) * 2)
+        done.complete = True
+        _record(path, done, width)
+    return done
+
+
+def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+    most, size = 16 * PIECE * usable_cores(), 0
+    batch: list[Piece] = []
+    for piece in pieces:
+        batch.append(piece)
+        size += len(piece or "")
+        if size >= most:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _tokens(batch: list[Piece], vocabulary: Vocabulary) -> np.ndarray:
+    texts = [piece for piece in batch if piece is not None]
+    encoded = iter(vocabulary.tokenizer.encode_batch_fast(texts, add_special_tokens=False))
+    end = [] if vocabulary.end is None else [vocabulary.end]
+    return np.concatenate([np.array(end if it is None else next(encoded).ids, int) for it in batch])
+
+
+def _record(path: Path, done: Written, width: int) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(asdict(done) | {"bytes": done.tokens * width}))
+    os.replace(draft, path.with_suffix(".json"))
