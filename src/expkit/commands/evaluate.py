@@ -16,6 +16,7 @@ from expkit.commands.outputs import Output, output_file
 from expkit.commands.trained import Trained, add_run
 from expkit.config.schema import Config
 from expkit.config.secrets import scrub
+from expkit.config.tasks.supervised import CUSTOM
 from expkit.data.index import UNLABELLED, Index
 from expkit.data.indexers import index_splits
 from expkit.data.indexing import SPLITS
@@ -72,13 +73,8 @@ def _indexes(
     config = copy.deepcopy(config)
     dataset, key = config.dataset, setting_of(split, config.data.layout)
     dataset.num_classes = None  # the data's classes are checked by name instead
-    in_folders = dataset.kind != "custom"
-    if (
-        in_folders
-        and "dataset.path" in overridden
-        and key == "val"
-        and "dataset.val" not in overridden
-    ):
+    elsewhere = "dataset.path" in overridden and dataset.kind != CUSTOM
+    if elsewhere and key == "val" and "dataset.val" not in overridden:
         places = filter(None, (dataset.train, dataset.val))
         if not any(store.stat(it) or len(store.list(it, recursive=False)) for it in places):
             dataset.val, reference = ".", None  # a data set without splits is scored whole

@@ -126,7 +126,8 @@ class Task(LightningModule):
                 f"self.log({name!r}) takes the mean, not reduce_fx={reduce}; log a torchmetrics "
                 "SumMetric or MaxMetric instead."
             )
-        self.logged.add(name, value, self.trainer.training)
+        if name not in ("step", "epoch"):  # those columns place the row
+            self.logged.add(name, value, self.trainer.training)
 
     def summarise(self, sums: Sums, samples: int) -> dict[str, float]:
         """The metrics, from `evaluation_sums` added over all batches and ranks."""

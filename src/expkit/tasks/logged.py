@@ -17,17 +17,14 @@ class Logged:
         self.weight = 1.0  # the samples in the batch under way
         self._totals: Totals = {}
         self._metrics: dict[str, Metric] = {}
+        self._trained: dict[str, Metric] = {}  # these gather until the epoch ends
 
     def add(self, name: str, value: Any, training: bool) -> None:
-        if isinstance(value, Metric) and not training:
-            self._metrics[name] = value
-            return
         if isinstance(value, Metric):
-            if value._forward_cache is None:
-                raise InputError(
-                    f"To log {name} in training, call the metric; `update` is not enough."
-                )
-            value = value._forward_cache
+            (self._trained if training else self._metrics)[name] = value
+            # A metric that was called, rather than updated, has a value for the batch.
+            if not training or (value := value._forward_cache) is None:
+                return
         if isinstance(value, Tensor):
             if value.numel() != 1:
                 raise InputError(f"self.log({name!r}) needs one number, not {tuple(value.shape)}.")
@@ -36,10 +33,16 @@ class Logged:
             total, weight = self._totals.get(name, (0.0, 0.0))
             self._totals[name] = (total + value * self.weight, weight + self.weight)
 
+    def end_epoch(self) -> None:
+        trained, self._trained = self._trained, {}
+        self._metrics |= {name: it for name, it in trained.items() if it._forward_cache is None}
+        for name in trained.keys() - self._metrics.keys():
+            trained[name].reset()
+
     def take(self) -> Totals:
         """All since the last call. Ranks call it together, since a Metric pools their states."""
-        for name, metric in self._metrics.items():
-            self._totals[name] = (metric.compute(), 1.0)
+        self._totals |= {name: (metric.compute(), 1.0) for name, metric in self._metrics.items()}
+        for metric in self._metrics.values():  # afterwards, since one may have two names
             metric.reset()
         totals, self._totals, self._metrics, self.weight = self._totals, {}, {}, 1.0
         return totals

@@ -8,6 +8,8 @@ from torch import nn
 from expkit import targets
 from expkit.config.optimization import OptimizerConfig, ScheduleConfig
 from expkit.runs.timeline import Timeline
+from expkit.tasks import ranks
+from expkit.training.averaging import local_part
 
 
 def build_optimizer(
@@ -28,6 +30,17 @@ def build_optimizer(
     fusable = plain or optimizer._target_ in ("torch.optim.Adam", "torch.optim.AdamW")
     speed = {"fused": True} if may_fuse and fusable and "foreach" not in args else {}
     return targets.call(optimizer._target_, "optimizer", groups, args=args, **speed)
+
+
+def clip_each(optimizer: torch.optim.Optimizer, most: float) -> None:
+    """Clips each tensor's gradient by its own norm."""
+    weights = (weight for group in optimizer.param_groups for weight in group["params"])
+    whole = [weight.grad for weight in weights if weight.grad is not None]
+    parts = list(map(local_part, whole))
+    norms = torch.stack(torch._foreach_norm(parts))
+    if parts[0] is not whole[0]:  # sharded
+        norms = ranks.added_up(norms.square()).sqrt()
+    torch._foreach_mul_(parts, (most / (norms + 1e-6)).clamp(max=1).unbind())
 
 
 def learning_rate(schedule: ScheduleConfig, peak: float, step: int, timeline: Timeline) -> float:

@@ -1,19 +1,22 @@
 """Builds a rank's task and trainer, beside its loaders."""
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
 from expkit import seeds, targets
-from expkit.data.batches import Split
 from expkit.data.index import Index
 from expkit.data.loader import Loader
+from expkit.data.order import MASKED, Ticket, evaluation_tickets
 from expkit.data.seeding import reseed
 from expkit.errors import InputError
 from expkit.models.parts import size_of
-from expkit.runs.timeline import Timeline
+from expkit.runs.timeline import Timeline, portion
 from expkit.tasks.base import Setup, Task
 from expkit.training.feeding import Feeding
 from expkit.training.trainers import build_trainer
@@ -73,15 +76,22 @@ class Assembly(Feeding):
     def reference_loader(
         self, task: Task, passes: int = 1, limit: int | float = 1.0
     ) -> Loader | None:
+        """A `limit` takes samples at even intervals, since the first ones may all be one class."""
         if task.reference is None:
             return None
-        loader = self.evaluation_loader(task.reference, task, passes, limit)
+        team, size = self.team, int(self.config.data.eval_batch_size)
+        whole, at_once = len(self.indexes[task.reference]), size * team.world
+        count = min(whole, portion(limit, -(-whole // at_once)) * at_once)
+        tickets = [
+            Ticket(np.where(ids == MASKED, MASKED, ids * whole // count), fetch * whole // count)
+            for ids, fetch, *_ in evaluation_tickets(count, size, team.rank, team.world)
+        ]
+        # The decoded cache has one place for each sample, which the training view takes.
+        split = self._split(task.reference, task, reused=False, training=False)
+        stream = partial(itertools.chain, *[tickets] * passes)
+        loader = Loader(split, stream, len(tickets), self.config.seed, self._plumbing)
         loader.start()
         return loader
-
-    def _split(self, name: str, task: Task, reused: bool, training: bool = True) -> Split:
-        # The decoded cache has one place for each sample, and the training view has train's.
-        return super()._split(name, task, reused and (training or name != "train"), training)
 
     def trainer(
         self, callbacks: Sequence[Callback], loggers: Sequence[Logger] = (), **arguments: Any

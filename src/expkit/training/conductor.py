@@ -113,6 +113,7 @@ class Conductor(Callback):
         if wishes is None:
             return
         assert self._task
+        self._task.logged.end_epoch()
         parts = self.team.gather(logged.plain(self._task.logged.take()))
         if figures := logged.means(logged.merged(parts)):
             self.progress.metrics |= figures

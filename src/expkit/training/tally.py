@@ -142,7 +142,8 @@ class Tally:
 
     def _count_logged(self, parts: list[logged.Totals]) -> dict[str, float]:
         """One step's means. The run's metrics get the epoch's."""
-        progress, totals = self._progress, logged.merged(parts)
+        progress = self._progress
+        totals = {name: it for name, it in logged.merged(parts).items() if math.isfinite(it[0])}
         for name, pair in totals.items():
             for key, value in zip((_TOTAL + name, _WEIGHT + name), pair, strict=True):
                 progress.sums[key] = progress.sums.get(key, 0) + value
