@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from expkit.config.machine import OFF_TPU
+
 GUARD = Path(__file__).parent / "guard"
 
 # Google's libraries ask a metadata server about the machine unless these are set before import.
 os.environ.update(
-    NO_GCE_CHECK="true",
+    OFF_TPU,
     GCSFS_NO_TELEMETRY="1",
     GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
     HF_HUB_OFFLINE="1",

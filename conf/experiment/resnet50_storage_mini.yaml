@@ -22,7 +22,7 @@ trainer: {max_epochs: 4, enable_checkpointing: false}
 
 sweep:
   blocks:
-    - {reading: [plain, default], strategy: [single], data: [files_local, files_gcs]}
+    - {reading: [plain, default], strategy: [single, dp], data: [files_local, files_gcs]}
     - reading: [plain, default]
       strategy: [ddp, fsdp]
       data: [files_local, files_gcs, wds_local, wds_gcs]

@@ -77,6 +77,8 @@ def _serve(arguments: argparse.Namespace, stop: Stop) -> None:
 def _for_this_host(request: Config, arguments: argparse.Namespace, machine: Machine) -> Config:
     hardware = replace(
         request.hardware,
+        cloud=None,  # it has been rented
+        detach=False,
         many_hosts=True,
         nodes=arguments.nodes,
         node_rank=arguments.node_rank,

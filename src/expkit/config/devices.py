@@ -98,6 +98,8 @@ def _check_hosts(config: Config) -> None:
         )
     if strategy.one_process and hardware.accelerator == "cpu":
         raise InputError(f"strategy={strategy.name} joins no hosts on a CPU; choose strategy=ddp.")
+    if strategy.one_process and (config.augment.mixup or config.augment.cutmix):
+        raise InputError(f"strategy={strategy.name} has no mixup or cutmix on several hosts.")
     if hardware.address and config.sweep.parallel > 1:
         raise InputError("A cluster runs one job at a time; set sweep.parallel=1.")
 

@@ -95,6 +95,8 @@ class _Trial:
         self.config.storage.cache_dir = str(scratch / "cache")
         self.config.trainer.enable_checkpointing = self.config.model.pretrained = False
         self.config.data.decoded_cache_gb = 0
+        self.config.data.batch_size //= self.config.hardware.nodes  # this host's part alone
+        self.config.hardware.nodes = 1
         self.needs = host.Needs()
 
     def on_ranks(self, check: str) -> str:

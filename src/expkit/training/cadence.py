@@ -18,7 +18,8 @@ class Cadence:
     def proposal(self) -> int:
         """The next interval by this rank's clock. It grows slowly, as first batches mislead."""
         pace = (time.perf_counter() - self._since) / max(self._interval - self._left, 1)
-        return max(1, min(2 * self._interval, int(SECONDS / pace)))
+        batches = max(1, min(2 * self._interval, int(SECONDS / pace)))
+        return 1 << batches.bit_length() - 1  # few sizes, since XLA compiles the pooling of each
 
     def agree(self, proposals: list[int]) -> None:
         self._interval = self._left = min(proposals)

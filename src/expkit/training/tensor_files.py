@@ -66,9 +66,13 @@ class TensorFile(dcp.FileSystemReader):
 
     def fill(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Loads into `tensors`, whole or sharded in any way. Ranks need not call it together."""
+        # XLA would compile a graph for each piece that is read into one of its tensors.
+        staged = {name: self.empty(name) for name, it in tensors.items() if it.is_xla}
         try:
             with _plain_errors(), warnings.catch_warnings(action="ignore"):
-                dcp.load(tensors, storage_reader=self, no_dist=True)
+                dcp.load(tensors | staged, storage_reader=self, no_dist=True)
+            for name, loaded in staged.items():
+                tensors[name].copy_(loaded)
         except Exception as error:
             raise InputError(f"The checkpoint {self._where} cannot be loaded: {error}") from None
         return tensors

@@ -7,6 +7,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 
 from expkit import targets
+from expkit.config.devices import processes_per_host
 from expkit.config.schema import Config
 from expkit.training.lightning_loop import take_over
 from expkit.training.team import Placement, Team
@@ -28,8 +29,8 @@ def build_trainer(
         cluster_environment=Placement(team),
     )
     trainer = Trainer(
-        accelerator=hardware.accelerator,
-        devices=int(hardware.devices),
+        accelerator=team.device.type,  # for a TPU, the host's; the strategy knows the devices
+        devices=processes_per_host(config),
         num_nodes=hardware.nodes,
         precision=hardware.precision,  # type: ignore[arg-type]
         strategy=strategy,
