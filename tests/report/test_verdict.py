@@ -26,6 +26,14 @@ def test_the_limit_follows_the_measured_shares(figures, limit):
     assert verdict(result_of(**figures), tree_of({})).limit == limit
 
 
+def test_without_workers_decoding_must_outweigh_the_model():
+    limits = [
+        verdict(result_of(decoding=share), tree_of({"data.workers": 0})).limit
+        for share in (0.3, 0.6)
+    ]
+    assert limits == ["model", "decoding"]
+
+
 def test_a_run_without_steady_steps_gets_no_verdict():
     assert verdict(Result(), tree_of({})) is None
 

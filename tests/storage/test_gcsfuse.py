@@ -14,6 +14,8 @@ from expkit.storage import gcsfuse, places
 from expkit.storage.objects import Span
 from expkit.storage.opening import check_storage, open_storage
 from expkit.storage.readahead import read_ahead
+from faults import at_step
+from running import losses, started, tiny, traced, train, wait_until
 
 TARGET = "expkit.storage.gcsfuse.open_gcsfuse"
 TOOLS = Path(__file__).parents[2] / ".tools/gcsfuse/bin"
@@ -148,3 +150,32 @@ def test_a_mount_that_fails_says_why(emulated, binary, tmp_path):
         open_storage(
             bucket.config("gcsfuse", bucket="other", gcsfuse_binary=binary), ""
         ).__enter__()
+
+
+@pytest.mark.slow
+def test_a_run_through_the_mount_sees_the_local_batches_and_leaves_no_mount(
+    binary, tmp_path, pictures
+):
+    def mounts():
+        return {line for line in Path("/proc/mounts").read_text().splitlines() if "ours-" in line}
+
+    run = [*tiny(pictures), "data.trace=true", "hardware.devices=2", "trainer.max_epochs=2"]
+    mounted = ["data=files_gcsfuse", "storage.emulate=true", f"storage.gcsfuse_binary={binary}"]
+    train(tmp_path / "local", *run)
+    train(tmp_path / "mounted", *run, *mounted)
+    assert traced(tmp_path / "mounted") == traced(tmp_path / "local")
+    assert losses(tmp_path / "mounted") == losses(tmp_path / "local")
+    assert list((tmp_path / "mounted/logs").glob("gcsfuse*"))
+
+    # Other tests mount too, so ours go in a temporary folder of their own.
+    (temporary := tmp_path / "ours-").mkdir()
+    env = os.environ | {"TMPDIR": str(temporary), "XDG_CACHE_HOME": str(temporary)}
+    for name, fault in (("failed", [at_step("fail", 20, rank=1)]), ("stopped", [])):
+        endless = ["trainer.max_epochs=9999", f"run.dir={tmp_path / name}", *fault]
+        with started("train", *run, *mounted, *endless, env=env) as process:
+            wait_until(mounts)
+            if not fault:
+                wait_until((tmp_path / name / "checkpoints").exists)
+                process.send_signal(signal.SIGINT)
+            process.communicate()
+        assert process.returncode == 1 and not mounts()

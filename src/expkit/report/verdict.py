@@ -39,11 +39,15 @@ def verdict(result: Result, config: Tree) -> Verdict | None:
         return None
     parts = shares(result)
     waited = parts["storage"] + parts["decoding"]
-    if result.probe == "input" or waited >= max(LIMITING_SHARE, parts["communication"]):
+    settings = dict(leaves(config))
+    # Without workers, decoding takes turns with the model, and the larger of the two is the limit.
+    in_turn = settings.get("data.workers") == 0 and parts["decoding"] > parts["storage"]
+    enough = parts["model"] if in_turn else LIMITING_SHARE
+    if result.probe == "input" or waited >= max(enough, parts["communication"]):
         limit = "storage" if parts["storage"] > parts["decoding"] else "decoding"
     else:
         limit = "communication" if parts["communication"] >= LIMITING_SHARE else "model"
-    return Verdict(limit, _ADVICE[limit](dict(leaves(config))), parts[limit])
+    return Verdict(limit, _ADVICE[limit](settings), parts[limit])
 
 
 def _for_storage(settings: Settings) -> str:
