@@ -10,6 +10,7 @@ defaults:
 
 task:
   lr_batch_size: 256
+  clip_each: 0
   norm_last_layer: false
   teacher_temperature: 0.07
   temperature_warmup_epochs: 30
@@ -20,4 +21,4 @@ storage: {gcsfuse_soak: true, direct_io: true, retry_s: 0}
 data: {batch_size: 128, workers: 20}
 hardware: {devices: 2, precision: 32-true}
 schedule: {warmup_epochs: 10, min_lr: 1.0e-5}
-trainer: {max_epochs: 80, gradient_clip_val: null, log_every_n_steps: 50}
+trainer: {max_epochs: 80, log_every_n_steps: 50}

@@ -5,4 +5,3 @@ defaults:
   - override /optimizer: adamw_dino
 
 schedule: {min_lr: 1.0e-6}
-trainer: {gradient_clip_val: 3.0}

@@ -3,12 +3,13 @@
 from torch import Tensor, nn
 
 
-def small_cnn(num_classes: int, width: int = 16) -> nn.Module:
-    """For any picture size. With no BatchNorm or dropout, any number of ranks learns alike."""
+def small_cnn(num_classes: int, width: int = 16, batch_norm: bool = False) -> nn.Module:
+    """For any picture size. Without `batch_norm`, any number of ranks learns alike."""
     network, inputs = nn.Sequential(), 3
     for channels, stride in ((width, 2), (2 * width, 1), (2 * width, 2), (4 * width, 2)):
         convolution = nn.Conv2d(inputs, channels, 3, stride, padding=1, bias=False)
-        network.append(nn.Sequential(convolution, nn.GroupNorm(4, channels), nn.ReLU()))
+        norm = nn.BatchNorm2d(channels) if batch_norm else nn.GroupNorm(4, channels)
+        network.append(nn.Sequential(convolution, norm, nn.ReLU()))
         inputs = channels
     network.extend(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()))
     return network.append(nn.Linear(inputs, num_classes)) if num_classes else network

@@ -19,7 +19,7 @@ from expkit.models.dino_head import DinoHead
 from expkit.tasks import ranks
 from expkit.tasks.base import Columns, Setup, Sums, Task
 from expkit.tasks.neighbours import Embeddings, effective_rank, knn_accuracy
-from expkit.tasks.optimizing import clip_each, cosine
+from expkit.tasks.optimizing import build_optimizer, clip_each, cosine
 from expkit.tasks.pixels import Pixels
 from expkit.training.averaging import local_part
 
@@ -69,6 +69,12 @@ class Dino(Task):
     def preprocessing(self) -> dict[str, Any]:
         return self.pixels.description
 
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Fused SGD cannot take in the last layer late, and a fused step unscales after clipping.
+        if self.given.optimizer.momentum or self.trainer.precision == "16-mixed":
+            return build_optimizer(self.given.optimizer, self, may_fuse=False)
+        return super().configure_optimizers()
+
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
         recipe, optimizer, timeline = self.recipe, self.given.optimizer, self.given.timeline
@@ -111,17 +117,8 @@ class Dino(Task):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self._epoch < self.recipe.freeze_last_layer_epochs:
             self.student_head.last.zero_grad()  # without a gradient there is no decay either
-
-    def configure_gradient_clipping(
-        self,
-        optimizer: torch.optim.Optimizer,
-        gradient_clip_val: float | None = None,
-        gradient_clip_algorithm: str | None = None,
-    ) -> None:
-        if gradient_clip_val and gradient_clip_algorithm != "value":
-            clip_each(optimizer, gradient_clip_val)
-        else:
-            super().configure_gradient_clipping(optimizer, gradient_clip_val, "value")
+        if self.recipe.clip_each:
+            clip_each(optimizer, self.recipe.clip_each)
 
     def optimizer_step(self, *args: Any, **named: Any) -> None:
         super().optimizer_step(*args, **named)

@@ -35,6 +35,7 @@ class DinoConfig(TaskConfig):
         0.996, "The share of itself that the teacher keeps; it rises to 1.", least=0, most=1
     )
     centre_momentum: float = setting(0.9, "The same for the centre, throughout.", least=0, most=1)
+    clip_each: float = setting(3.0, "The most norm of each tensor's gradient; 0 is off.", least=0)
     final_weight_decay: float = setting(0.4, "Where optimizer.weight_decay ends.", least=0)
     lr_batch_size: int | None = setting(
         None,
@@ -60,6 +61,9 @@ class DinoConfig(TaskConfig):
             raise InputError(f"task=dino makes its own views; use task.views, not augment.{key}.")
         if config.model.freeze:
             raise InputError("task=dino trains the backbone; set model.freeze=false.")
+        on_xla = config.strategy.name == "xla" or config.hardware.accelerator == "tpu"
+        if on_xla and config.hardware.nodes > 1:
+            raise InputError("task=dino cannot share its centre among TPU hosts; use one host.")
         if config.hardware.precision == "bf16-true":
             raise InputError(
                 "The teacher's small updates vanish in bf16 weights; "
