@@ -1,6 +1,8 @@
 """From typed requests to outcomes: the one way in for every launcher plugin and command."""
 
 import contextlib
+import secrets
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,14 +11,16 @@ import yaml
 from expkit.config.machine import this_machine
 from expkit.config.schema import Config, to_tree
 from expkit.config.secrets import conceal
-from expkit.errors import ExpkitError
+from expkit.errors import ExpkitError, InputError
 from expkit.runs.folder import RunFolder
+from expkit.runs.lease import Lease
 from expkit.runs.result import Result, Status
+from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display, choices, summary
 from expkit_launchers.jobs import Job, plan
-from expkit_launchers.local import Outcome, resume_command, run_job
+from expkit_launchers.local import Outcome, resume_command
 from expkit_launchers.stopping import Stop
-from expkit_launchers.sweeps import Asked, Sweep, overall
+from expkit_launchers.sweeps import Asked, Sweep, is_detached, overall
 
 
 @dataclass
@@ -28,6 +32,9 @@ class Launch:
     dry: bool = False
     in_place: bool = False  # each request already names its job's folder
     outcomes: list[Outcome] = field(default_factory=list)
+    _name: str = field(
+        default_factory=lambda: time.strftime(f"%Y-%m-%d-%H-%M-%S-{secrets.token_hex(3)}")
+    )
 
     def run(self, asked: list[Asked]) -> list[Outcome]:
         self.is_sweep |= len(asked) > 1
@@ -37,9 +44,16 @@ class Launch:
             jobs = list(sweep.jobs.values())
         else:
             jobs = [plan(*asked[0], this_machine())]
+        rented = [party for party in parties(jobs) if party[0].config.hardware.cloud]
+        _check_detaching(jobs)
+        self._give_buckets([job for party in rented for job in party])
         if self.dry:
-            _show_plan(jobs, display)
+            _show_plan(jobs, rented, display)
             return []
+        if rented:
+            from expkit_launchers.cloud.lifecycle import prepare
+
+            prepare(rented)
         if not self.outcomes and not all(job.finished for job in jobs):
             display.say(f"If this is interrupted, continue with: {resume_command(self.folder)}")
         with Stop().on_signals() as stop:
@@ -49,10 +63,19 @@ class Launch:
             raise ExpkitError(f"Stopped. To continue: {resume_command(self.folder)}")
         return outcomes
 
+    def _give_buckets(self, rented: list[Job]) -> None:
+        """Hosts write to a bucket, so each job with a local folder needs one there too."""
+        for job in (job for job in rented if not job.folder.store.remote):
+            from expkit_launchers.cloud.checks import staging_of
+
+            inside = job.folder.url.removeprefix(self.folder.url)
+            fresh = f"{staging_of(job.request)}/runs/{self._name}{inside}"
+            job.remote = lease.run if (lease := Lease.read(job.folder)) else fresh
+
     def finish(self) -> list[Result]:
         """Reports on a sweep, and raises unless every job is complete."""
         results = [outcome.result for outcome in self.outcomes]
-        if self.is_sweep and results:
+        if self.is_sweep and results and not any(map(is_detached, self.outcomes)):
             from expkit.report import write_report
 
             print()
@@ -93,19 +116,36 @@ def board_of(config: Config) -> RunFolder | None:
 
 def _run_alone(job: Job, stop: Stop, display: Display) -> Outcome:
     if not job.finished:
-        return run_job(job, stop, display)
+        return run_party([job], stop, display)[0]
     display.say("\n".join(["This run is already complete.", *summary(job.finished, job.config)]))
     return Outcome(job.finished)
 
 
-def _show_plan(jobs: list[Job], display: Display) -> None:
-    if len(jobs) == 1:
+def _check_detaching(jobs: list[Job]) -> None:
+    waiting = parties(jobs)
+    detaching = [party for party in waiting if party[0].config.hardware.detach]
+    if detaching and len(detaching) < len(waiting):
+        raise InputError("Only some of these jobs have hardware.detach; set it for all or none.")
+    if detaching and len(waiting) > jobs[0].config.sweep.parallel:
+        raise InputError(
+            f"This sweep's waiting jobs need the launcher. To detach, set sweep.parallel="
+            f"{len(waiting)} to start all at once, or hardware.share_machine=true."
+        )
+
+
+def _show_plan(jobs: list[Job], rented: list[list[Job]], display: Display) -> None:
+    if len(jobs) == 1 and not rented:
         display.say(yaml.safe_dump(conceal("", to_tree(jobs[0].config)), sort_keys=False))
     for job in jobs:
         overrides = " ".join(each.lstrip("+") for each in job.origin.overrides)
         state = "is already complete" if job.finished else "would run"
         display.say(f"{job.folder.url} {state}: {overrides}")
-        display.say(f"  auto: {choices(job.request, job.config)}")
+        if not job.config.hardware.cloud and (chosen := choices(job.request, job.config)):
+            display.say(f"  auto: {chosen}")
         for line in job.config.task.describe(job.config):
             display.say(f"  {line}")
+    if rented:
+        from expkit_launchers.cloud.order import show_requests
+
+        show_requests(rented, display)
     display.say("All checks passed. Nothing was started.")

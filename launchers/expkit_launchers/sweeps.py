@@ -9,18 +9,18 @@ from dataclasses import replace
 from expkit.config.changes import EXECUTION, among, differences
 from expkit.config.machine import Machine, this_machine
 from expkit.config.overrides import key_of
-from expkit.config.records import SweepConfig
-from expkit.config.schema import Config, Tree, leaves, to_tree
-from expkit.config.secrets import scrub
+from expkit.config.schema import Config, Tree, from_tree, leaves, to_tree
+from expkit.config.secrets import conceal, scrub
 from expkit.errors import ExpkitError, InputError, explain
 from expkit.runs.folder import REQUEST, RunFolder
 from expkit.runs.provenance import code_digest
 from expkit.runs.result import Result, Status
 from expkit.runs.sweep import Manifest
 from expkit.runs.writer import sole_writer
+from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display
-from expkit_launchers.jobs import Job, Origin, comparable, plan
-from expkit_launchers.local import Outcome, run_job
+from expkit_launchers.jobs import Job, Origin, comparable, is_offline, plan
+from expkit_launchers.local import Outcome
 from expkit_launchers.ranks import Share
 from expkit_launchers.stopping import Stop
 
@@ -34,16 +34,21 @@ class Sweep:
     """Checks every job, and gives each its folder. Nothing is written until `run`."""
 
     def __init__(self, folder: RunFolder, asked: list[Asked], in_place: bool) -> None:
-        if folder.store.stat(REQUEST):
+        blind = folder.store.remote and any(is_offline(request) for request, _ in asked)
+        if not blind and folder.store.stat(REQUEST):
             raise InputError(
                 f"{folder.url} holds a single run; drop -m, or choose another run.dir."
             )
         self.folder, self.settings = folder, asked[0][0].sweep
-        self.manifest, self._in_place = Manifest.read(folder) or Manifest(), in_place
-        self._shares, machine = _divide(this_machine(), self.settings)
+        self.manifest = (None if blind else Manifest.read(folder)) or Manifest()
+        self._in_place = in_place
+        all_rented = all(request.hardware.cloud for request, _ in asked)
+        self._shares, machine = _divide(this_machine(), 1 if all_rented else self.settings.parallel)
         self._by_overrides = {_gist(each): name for name, each in self.manifest.jobs.items()}
         frozen = {name: folder.child(name).read_tree(REQUEST) for name in self.manifest.jobs}
         self._by_config = {_identity(tree): name for name, tree in frozen.items() if tree}
+        # A secret may since have moved to another variable.
+        self._alike = {_identity(comparable(it)): name for name, it in frozen.items() if it}
         self._free = (f"{i}" for i in itertools.count() if f"{i}" not in self.manifest.jobs)
         self.jobs: dict[str, Job] = {}
         self.names = [self._add(request, origin, machine) for request, origin in asked]
@@ -64,20 +69,28 @@ class Sweep:
             self._failed, self._code = False, code_digest()
             status = Status.ERROR
             try:
+                jobs = list(self.jobs.values())
+                turns = [[job] for job in jobs if job.finished] + parties(jobs)
                 if self.settings.parallel == 1:
-                    outcomes = {name: self._run(name, stop) for name in self.jobs}
+                    ran = [self._run(party, stop) for party in turns]
                 else:
                     with ThreadPoolExecutor(self.settings.parallel) as pool:
-                        ran = pool.map(lambda name: self._run(name, stop), self.jobs)
-                        outcomes = dict(zip(self.jobs, ran, strict=True))
+                        ran = list(pool.map(lambda party: self._run(party, stop), turns))
+                outcomes = {name: outcome for each in ran for name, outcome in each.items()}
                 status = overall([outcome.result for outcome in outcomes.values()])
+                if any(map(is_detached, outcomes.values())):
+                    status = Status.QUEUED  # from now on, its jobs say how it stands
             finally:
                 self.folder.write_status(status)
         return [outcomes[name] for name in self.names]
 
     def _add(self, request: Config, origin: Origin, machine: Machine) -> str:
         identity = _identity(to_tree(request))
-        name = self._by_config.get(identity) or self._by_overrides.get(_gist(origin.overrides))
+        name = (
+            self._by_config.get(identity)
+            or self._alike.get(_identity(comparable(to_tree(request))))
+            or self._by_overrides.get(_gist(origin.overrides))
+        )
         if name in self.jobs and self._by_config.get(identity) != name:
             name = None
         if self._in_place:
@@ -104,38 +117,71 @@ class Sweep:
         manifest.published = self.settings.published or manifest.published
         manifest.directory = os.getcwd()
         manifest.write(self.folder)
+        self._share_manifest()
         for job in self.jobs.values():
             if not job.finished:
                 job.folder.write_tree(REQUEST, to_tree(job.request))
                 job.folder.write_status(Status.QUEUED)
 
-    def _run(self, name: str, stop: Stop) -> Outcome:
-        job, place = self.jobs[name], list(self.jobs).index(name) + 1
-        prefix = f"[{name}] " if self.settings.parallel > 1 else ""
-        display = Display(prefix, job.config.trainer.enable_progress_bar)
-        title = f"Job {place} of {len(self.jobs)}  {self.labels[name]}".rstrip()
-        if job.finished:
-            display.say(f"{title}: already complete")
-            return Outcome(job.finished)
+    def _share_manifest(self) -> None:
+        """Beside the jobs' folders in the bucket too, so that other machines see a sweep there."""
+        places: dict[str, list[str]] = {}
+        for name, job in self.jobs.items():
+            if job.remote:
+                places.setdefault(job.remote.rpartition("/")[0], []).append(name)
+        for place, names in places.items():
+            folder = RunFolder.at(place, self.jobs[names[0]].request.storage)
+            listed = (Manifest.read(folder) or Manifest()).jobs
+            listed |= {name: self.manifest.jobs[name] for name in names}
+            replace(self.manifest, jobs=listed).write(folder)
+
+    def _run(self, party: list[Job], stop: Stop) -> dict[str, Outcome]:
+        """One job, or all those that share a rented machine."""
+        names = [name for name, job in self.jobs.items() if any(job is it for it in party)]
+        first = party[0]
+        prefix = f"[{names[0]}] " if self.settings.parallel > 1 else ""
+        display = Display(prefix, first.config.trainer.enable_progress_bar)
+        titles = "\n".join(
+            f"Job {list(self.jobs).index(name) + 1} of {len(self.jobs)}  {self.labels[name]}".rstrip()
+            for name in names
+        )
+        if first.finished:
+            display.say(f"{titles}: already complete")
+            return {names[0]: Outcome(first.finished)}
         if stop.requests or (self._failed and self.settings.fail_fast):
-            result = Result(status=Status.QUEUED, folder=job.folder.url)
-            return Outcome(result, ExpkitError("It was not started."))
-        display.say(f"{title}" if prefix else f"\n{title}")
-        if (code := code_digest()) != self._code:
+            return _unrun(names, party, Status.QUEUED, ExpkitError("It was not started."))
+        display.say(titles if prefix else f"\n{titles}")
+        rented = first.config.hardware.cloud  # it gets the code as it stood at the start
+        if not rented and (code := code_digest()) != self._code:
             self._code = code
             display.complain("The code has been edited since the sweep began.")
-        share = self._shares.get()
+        share = None if rented else self._shares.get()
         try:
-            outcome = run_job(job, stop, display, share)
+            outcomes = dict(zip(names, run_party(party, stop, display, share), strict=True))
         except ExpkitError as error:
-            result = Result(status=Status.ERROR, error=str(error), folder=job.folder.url)
-            outcome = Outcome(result, error)
+            outcomes = _unrun(names, party, Status.ERROR, error)
         finally:
-            self._shares.put(share)
-        if outcome.error and outcome.result.status == Status.ERROR:
+            if share:
+                self._shares.put(share)
+        errors = [it.error for it in outcomes.values() if it.result.status == Status.ERROR]
+        for text in dict.fromkeys(explain(error) for error in errors if error):
             self._failed = True
-            display.complain(explain(outcome.error))
-        return outcome
+            display.complain(text)
+        return outcomes
+
+
+def _unrun(
+    names: list[str], party: list[Job], status: Status, error: ExpkitError
+) -> dict[str, Outcome]:
+    cause = str(error) if status == Status.ERROR else None
+    return {
+        name: Outcome(Result(status=status, error=cause, folder=job.folder.url), error)
+        for name, job in zip(names, party, strict=True)
+    }
+
+
+def is_detached(outcome: Outcome) -> bool:
+    return outcome.result.status == Status.QUEUED and not outcome.error
 
 
 def overall(results: list[Result]) -> Status:
@@ -146,17 +192,19 @@ def overall(results: list[Result]) -> Status:
 
 
 def _identity(request: Tree) -> str:
-    return repr([pair for pair in leaves(comparable(request)) if not among(pair[0], _NO_IDENTITY)])
+    """Secrets are told apart by the variables that hold them."""
+    pairs = leaves(conceal("", to_tree(from_tree(request))))
+    return repr([pair for pair in pairs if not among(pair[0], _NO_IDENTITY)])
 
 
 def _gist(overrides: list[str]) -> tuple[str, ...]:
     return tuple(sorted(scrub(it) for it in overrides if not among(key_of(it), _NO_IDENTITY)))
 
 
-def _divide(machine: Machine, sweep: SweepConfig) -> tuple["queue.Queue[Share]", Machine]:
+def _divide(machine: Machine, parts: int) -> tuple["queue.Queue[Share]", Machine]:
     """Equal shares for the jobs that run at once, and the machine that each of them sees."""
     shares: queue.Queue[Share] = queue.Queue()
-    parts, cores = sweep.parallel, sorted(os.sched_getaffinity(0))
+    cores = sorted(os.sched_getaffinity(0))
     if parts > (len(machine.gpus) or machine.cores):
         have = f"{len(machine.gpus)} GPUs" if machine.gpus else f"{machine.cores} cores"
         raise InputError(f"sweep.parallel={parts} is more than this machine's {have}.")

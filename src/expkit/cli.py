@@ -23,6 +23,7 @@ COMMANDS = {
     "status": "say how a run or a sweep stands",
     "logs": "print a run's log",
     "stop": "make a run save and end",
+    "gc": "find cloud machines that are left over, and delete them",
     "doctor": "check ranks, storage and versions before a costly run",
 }
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from expkit.config.storage import StorageConfig
 from expkit.errors import InputError
 from expkit.runs.folder import RunFolder
+from expkit.runs.lease import catch_up
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -37,4 +38,5 @@ def folder_at(location: str, overrides: Sequence[str]) -> RunFolder:
     folder = RunFolder.at(location, storage)
     if not folder.names():
         raise InputError(f"{folder.url} does not exist, or is empty.")
+    catch_up(folder)
     return folder

@@ -9,6 +9,7 @@ from expkit.commands.arguments import add_folder, folder_at
 from expkit.errors import InputError
 from expkit.runs.folder import RunFolder
 from expkit.runs.journal import Follower
+from expkit.runs.lease import Lease, catch_up
 from expkit.runs.standing import BOARD, is_under_way, kind_of, pause
 from expkit.runs.sweep import Manifest
 
@@ -32,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{folder.url} has no rank {rank}; its last is {result.world_size - 1}.")
     while True:
         more = arguments.follow and is_under_way(folder)  # asked first, to miss no last words
+        catch_up(folder)
         for name in _runs(folder):
             if name not in followers:
                 followers[name] = Follower(folder.store, f"{name}{log}")
@@ -43,6 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
         if not more:
             break
         pause(folder)
+    if shown is None and (lease := Lease.read(folder)):  # it never got past its installation
+        sys.stdout.buffer.write(lease.at(lease.place, folder).store.get(f"boot-{rank}.log") or b"")
+        sys.stdout.buffer.flush()
     if shown is None:
         print(f"{folder.url} has no log of rank {rank}; see `expkit status`.", file=sys.stderr)
     return 0

@@ -10,6 +10,7 @@ from expkit.config.composing import Composer
 from expkit.config.overrides import key_of
 from expkit.errors import InputError
 from expkit.runs.folder import PROVENANCE, REQUEST, RunFolder
+from expkit.runs.provenance import LAUNCH
 from expkit.runs.sweep import Manifest
 from expkit.storage.places import is_url
 from expkit_launchers.jobs import Origin
@@ -33,7 +34,7 @@ class Record:
             self.jobs = [(folder.child(name), given) for name, given in manifest.jobs.items()]
             about = vars(manifest)
         elif folder.store.stat(REQUEST):
-            about = folder.read_json(PROVENANCE) or {}
+            about = folder.read_json(PROVENANCE) or folder.read_json(LAUNCH) or {}
             self.jobs = [(folder, about.get("overrides", []))]
         else:
             raise InputError(f"{folder.url} holds neither a run nor a sweep.")

@@ -19,7 +19,7 @@ from expkit.errors import InputError
 from expkit.runs.comparing import compare
 from expkit.runs.folder import CONFIG, RunFolder
 from expkit.runs.sweep import Manifest
-from expkit_launchers.jobs import _on_batch
+from expkit_launchers.jobs import on_batch
 from expkit_launchers.launching import Launch, board_of
 from expkit_launchers.sweeps import Asked
 
@@ -86,7 +86,7 @@ def _again(
     if new_batch:
         request.data.device_batch_size = None
     elif ran := original.read_tree(CONFIG):
-        request = _on_batch(request, ran["data"]["batch_size"], this_machine())
+        request = on_batch(request, ran["data"]["batch_size"], this_machine())
     request.run = replace(request.run, dir=place, status_dir=board)
     overrides = [it for it in origin.overrides if key_of(it) not in _PLACES]
     return request, replace(origin, overrides=overrides)

@@ -25,17 +25,13 @@ _NOT_RECORDS = [
     f":(top,exclude,glob)**/{name}"
     for name in (REQUEST, CONFIG, "hparams.yaml", "multirun.yaml", ".hydra/*", "meta.yaml")
 ]
-_NEVER_RECORDED = [
-    f":(top,exclude,icase)*{pattern}"
-    for pattern in (
-        *(".env", ".env.*", ".envrc", ".pem", ".key", "netrc", "credentials"),
-        *(
-            f"{word}*.{kind}"
-            for word in ("secret", "credential")
-            for kind in ("*ml", "json", "txt")
-        ),
-    )
-]
+SECRET_FILES = (  # how their names end
+    *(".env", ".env.*", ".envrc", ".pem", ".key", "netrc", "credentials", ".pypirc", ".p12"),
+    *(f"{word}*.{kind}" for word in ("secret", "credential") for kind in ("*ml", "json", "txt")),
+)
+_NEVER_RECORDED = [f":(top,exclude,icase)*{pattern}" for pattern in SECRET_FILES]
+LAUNCH = "cloud/launch.json"
+RENTED = "EXPKIT_RENTED"  # set on a rented host, whose copy of the code has no history
 
 
 def record_provenance(
@@ -45,7 +41,15 @@ def record_provenance(
     before = folder.read_json(PROVENANCE) or {}
     earlier = [*before.pop("earlier", []), before] if before else []
     record = provenance(origin, hardware, storage)
-    folder.write_json(PROVENANCE, record | {"earlier": earlier})
+    launch = folder.read_json(LAUNCH) if RENTED in os.environ else None
+    folder.write_json(PROVENANCE, record | (launch or {}) | {"earlier": earlier})
+
+
+def record_launch(folder: RunFolder, origin: dict[str, Any]) -> None:
+    """The part of the record that only the launching machine knows."""
+    record = provenance(origin, "", {})
+    ours = ("command", "overrides", "config_dir", "directory", "git", "code")
+    folder.write_json(LAUNCH, {key: record[key] for key in ours})
 
 
 def provenance(origin: dict[str, Any], hardware: str, storage: dict[str, Any]) -> dict[str, Any]:
@@ -72,6 +76,11 @@ def code_digest() -> str:
     listed = _listed("--cached", "--others", "--", "*.py")
     ours = sorted(Path(expkit.__file__).parent.rglob("*.py"))
     return _digest([*ours, *sorted(Path().glob("*.py") if listed is None else map(Path, listed))])
+
+
+def unignored() -> list[str] | None:
+    """The files under the working directory that git doesn't ignore; None outside a repository."""
+    return _listed("--cached", "--others", "--", ".")
 
 
 def _digest(paths: list[Path]) -> str:

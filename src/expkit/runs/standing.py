@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from expkit.errors import InputError
 from expkit.runs.folder import METRICS, REQUEST, RESULT, START_TIME, STATUS, RunFolder
 from expkit.runs.journal import last_line, local_path
+from expkit.runs.lease import Lease, catch_up, has_launcher, is_awaited, runs_in
 from expkit.runs.result import Result, Status
 from expkit.runs.sweep import MANIFEST, Manifest
 from expkit.runs.writer import WRITER, is_alive
@@ -46,7 +47,18 @@ def standing_of(folder: RunFolder) -> Standing:
         raise InputError(f"{folder.store.url_of(STATUS)} holds no status of expkit's.")
     word = (folder.store.get(START_TIME) or b"").strip()
     result = replace(result, folder=folder.url, started=int(word) if word.isdigit() else 0)
-    return Standing(kind, result, jobs=_jobs(folder))
+    jobs = _jobs(folder)
+    if result.status == Status.QUEUED and jobs:  # detached, so nobody keeps the sweep's own
+        result.status = _together({job.result.status for job in jobs.values()}, folder)
+    return Standing(kind, result, jobs=jobs)
+
+
+def _together(statuses: set[Status], sweep: RunFolder) -> Status:
+    if len(statuses) == 1:
+        return statuses.pop()
+    if is_under_way(sweep):
+        return Status.RUNNING
+    return Status.ERROR if Status.ERROR in statuses else Status.STOPPED
 
 
 def is_under_way(folder: RunFolder) -> bool:
@@ -54,20 +66,37 @@ def is_under_way(folder: RunFolder) -> bool:
     if is_alive(folder.store):
         return True
     status = folder.written_status()
+    if status in (None, Status.QUEUED) and folder.store.stat(MANIFEST):
+        return any(map(is_rented_now, runs_in(folder)))
+    if Lease.read(folder):
+        return is_rented_now(folder)
     if status == Status.QUEUED:
         sweep = RunFolder.at(folder.url.rpartition("/")[0], folder.storage)
         return is_alive(sweep.store) or not sweep.store.stat(MANIFEST)
     return status == Status.RUNNING and kind_of(folder) == BOARD
 
 
+def is_rented_now(run: RunFolder) -> bool:
+    """Whether it waits for a rented machine, or runs on one."""
+    lease = Lease.read(run)
+    if not lease or lease.closed:
+        return has_launcher(run)
+    # In this order, since a job that leaves the queue holds its folder first.
+    source = lease.at(lease.run, run)
+    return has_launcher(run) or is_awaited(source) or is_alive(source.store)
+
+
 def wait_for_end(folder: RunFolder) -> None:
     while is_under_way(folder):
         pause(folder)
+    catch_up(folder)
 
 
 def pause(folder: RunFolder) -> None:
     """Between two looks at it. A bucket charges for each."""
     time.sleep(0.1 if local_path(folder.store) else 2.0)
+    if catch_up(folder):
+        time.sleep(2.0)
 
 
 def _run_result(folder: RunFolder) -> Result:

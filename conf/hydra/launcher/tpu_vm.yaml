@@ -1,0 +1,2 @@
+# Rents TPU VMs; the `hardware` group says which.
+_target_: hydra_plugins.expkit_launcher_plugins.launchers.TpuVmLauncher

@@ -1,0 +1,3 @@
+# Any shell commands, on every host.
+defaults:
+  - /_task/command@_here_

@@ -1,0 +1,137 @@
+"""The code that goes to the hosts: expkit, the working directory, and pinned requirements."""
+
+import gzip
+import hashlib
+import importlib.metadata
+import io
+import os
+import re
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+import expkit
+import expkit_launchers
+from expkit.config.composing import CONF
+from expkit.config.schema import Config
+from expkit.errors import InputError
+from expkit.runs.folder import REQUEST
+from expkit.runs.provenance import SECRET_FILES, unignored
+from expkit.runs.sweep import MANIFEST
+from expkit.storage import places
+
+MOST_BYTES, MOST_FILE_BYTES = 100 << 20, 1 << 20
+_SOURCE = {".py", ".sh", ".yaml", ".yml", ".toml", ".cfg"}  # all that goes, where there is no git
+_DATA = re.compile(
+    r"\.(jpe?g|png|webp|bmp|gif|tiff?|tar|t?gz|zip|zst|parquet|arrow|[ct]sv|jsonl|np[yz]|pth?|ckpt"
+    r"|safetensors|bin|onnx|h5|pkl|wav|mp[34]|pyc)$",
+    re.I,
+)
+_KEY = re.compile(rb"PRIVATE KEY( BLOCK)?-----(\\n|\s)+[A-Za-z0-9+/]{20}")
+_BUILT_FOR_TORCH = ("torch", "triton", "nvidia-", "cuda-")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    data: bytes
+    files: list[str]  # of the working directory
+
+    @property
+    def name(self) -> str:
+        """The same code has the same name, and so is uploaded once."""
+        return f"{hashlib.sha256(self.data).hexdigest()[:24]}.tar.gz"
+
+
+def bundle(configs: list[Config]) -> Bundle:
+    own = list(_own_files(configs))
+    if sum(path.stat().st_size for path in own) > MOST_BYTES:
+        raise InputError(
+            f"{os.getcwd()} holds over {MOST_BYTES >> 20} MB to send to the hosts; "
+            "list what is not code in .gitignore, or start from your project's folder."
+        )
+    files = {f"work/{path}": path for path in own}
+    for name, folder in (
+        ("expkit", Path(expkit.__file__).parent),
+        ("expkit/conf", CONF),
+        ("expkit_launchers", Path(expkit_launchers.__file__).parent),
+    ):
+        sources = (it for it in folder.rglob("*") if it.is_file() and it.suffix != ".pyc")
+        files |= {f"lib/{name}/{path.relative_to(folder)}": path for path in sources}
+    members = {
+        name: (path.read_bytes(), path.stat().st_mode & 0o111) for name, path in files.items()
+    }
+    for name, lines in zip(("requirements", "constraints"), requirements(configs), strict=True):
+        members[f"{name}.txt"] = "".join(f"{line}\n" for line in lines).encode(), 0
+    about = importlib.metadata.distribution("expkit")
+    described = (about.read_text("METADATA") or "").partition("\n\n")[0]
+    members[f"lib/expkit-{about.version}.dist-info/METADATA"] = f"{described}\n".encode(), 0
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, (data, executable) in sorted(members.items()):
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(data), 0o755 if executable else 0o644
+            tar.addfile(member, io.BytesIO(data))
+    return Bundle(gzip.compress(packed.getvalue(), 4, mtime=0), sorted(map(str, own)))
+
+
+def requirements(configs: list[Config]) -> tuple[list[str], list[str]]:
+    """What to install, and the versions that this machine has of that and of all it may need."""
+    learners = [config for config in configs if config.task.name != "command"]
+    on_tpu = any(config.hardware.accelerator == "tpu" for config in learners)
+    extras = {"", *(config.task.kind for config in learners)}
+    if on_tpu or any(config.strategy.name == "xla" for config in learners):
+        extras.add("xla")
+    wanted = []
+    for requirement in map(Requirement, importlib.metadata.requires("expkit") or []):
+        marker, requirement.marker = requirement.marker, None
+        if not marker or any(marker.evaluate({"extra": extra}) for extra in extras):
+            wanted.append(requirement)
+    more = {it for config in configs for it in (*config.hardware.pip, config.logger.needs) if it}
+    try:
+        wanted += map(Requirement, sorted(more))
+    except InvalidRequirement as error:
+        raise InputError(f"hardware.pip holds no requirement:\n{error}") from None
+    if on_tpu:
+        wanted.append(Requirement("torch-xla[tpu]"))  # brings libtpu
+    pins = {
+        str(canonicalize_name(package.name)): package.version.partition("+")[0]
+        for package in reversed(list(importlib.metadata.distributions()))
+        if package.metadata.get("Name") and not package.read_text("direct_url.json")
+    }
+    for requirement in wanted:
+        name = canonicalize_name(requirement.name)
+        if name in pins and (requirement.url or pins[name] not in requirement.specifier):
+            freed = _BUILT_FOR_TORCH if name == "torch" else ()
+            pins = {it: pins[it] for it in pins if it != name and not it.startswith(freed)}
+    return list(map(str, wanted)), [f"{name}=={pins[name]}" for name in sorted(pins)]
+
+
+def _own_files(configs: list[Config]) -> Iterator[Path]:
+    listed = unignored()
+    paths = list(_walk() if listed is None else map(Path, listed))
+    behind = {path.parent for path in paths if path.name in (REQUEST, MANIFEST)} | {Path("outputs")}
+    for config in configs:
+        data = os.path.join(config.storage.local_dir or "", config.dataset.path or "")
+        for place in filter(None, (data, config.run.dir, config.storage.cache_dir)):
+            behind |= set() if places.is_url(place) else {Path(os.path.relpath(place))}
+    behind.discard(Path())
+    for path in paths:
+        if not path.is_file() or not behind.isdisjoint(path.parents) or _DATA.search(path.name):
+            continue
+        names = (str(path).lower(), path.resolve().name.lower())
+        if any(fnmatch(name, f"*{pattern}") for name in names for pattern in SECRET_FILES):
+            continue
+        small = path.stat().st_size <= MOST_FILE_BYTES
+        if (small or path.suffix == ".py") and not _KEY.search(path.read_bytes()):
+            yield path
+
+
+def _walk() -> Iterator[Path]:
+    for folder, inner, names in os.walk("."):
+        inner[:] = [] if "pyvenv.cfg" in names else [it for it in inner if it[0] != "."]
+        yield from (Path(folder, name) for name in names if Path(name).suffix in _SOURCE)
