@@ -9,13 +9,14 @@ defaults:
   - override /task: dino
 
 task:
+  drop_path: 0.1
   lr_batch_size: 256
   clip_each: 0
   norm_last_layer: false
   teacher_temperature: 0.07
   temperature_warmup_epochs: 30
   views: {global_area: [0.25, 1], local_views: 10, local_area: [0.05, 0.25]}
-model: {args: {drop_path_rate: 0.1}, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+model: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
 dataset: {indexer: expkit.data.indexing.unkept, val: null, val_shards: null, val_fraction: 0}
 storage: {gcsfuse_soak: true, direct_io: true, retry_s: 0}
 data: {batch_size: 128, workers: 20}

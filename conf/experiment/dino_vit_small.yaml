@@ -5,8 +5,8 @@ defaults:
   - override /dataset: imagenet
   - override /task: dino
 
-task: {lr_batch_size: 256}
-model: {args: {drop_path_rate: 0.1}, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+task: {drop_path: 0.1, lr_batch_size: 256}
+model: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
 augment: {eval_crop: 0.875, interpolation: bicubic}
 schedule: {warmup_epochs: 10}
 data: {batch_size: 512}

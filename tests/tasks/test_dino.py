@@ -162,7 +162,7 @@ def test_without_labels_it_trains_and_watches_the_effective_rank(tmp_path):
 )
 def test_vits_and_resnets_take_both_sizes_of_view(tmp_path, pictures, model):
     more = ["trainer.max_steps=2", "strategy=fsdp", "strategy.args.min_params=100"]
-    more += ["model.args.drop_path_rate=0.1"]
+    more += ["task.drop_path=0.1"]
     result = train(tmp_path, *tiny(pictures), *SMALL_DINO, *model, *more)
     assert result.steps == 2 and "val/knn_accuracy" in result.metrics
 

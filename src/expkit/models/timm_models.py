@@ -16,6 +16,7 @@ def build(
     num_classes: int,
     image_size: int,
     any_size: bool = False,
+    drop_path_rate: float | None = None,
     **args: Any,
 ) -> nn.Module:
     """With `any_size`, a ViT resamples its positions for pictures of other sizes."""
@@ -36,4 +37,5 @@ def build(
             args = {"img_size": image_size} | args
         if any_size and timm.models.is_model_in_modules(architecture, _RESAMPLING):
             args = {"dynamic_img_size": True} | args
+    args["drop_path_rate"] = drop_path_rate  # timm takes None for the model's own
     return timm.create_model(name, pretrained=pretrained, num_classes=num_classes, **args)

@@ -34,8 +34,13 @@ class Dino(Task):
         super().__init__(given)
         assert isinstance(given.task, DinoConfig)
         self.recipe = recipe = given.task
-        size = given.dataset.image_size
-        self.student = build_network(given.model, num_classes=0, image_size=size, any_size=True)
+        self.student = build_network(
+            given.model,
+            num_classes=0,
+            image_size=given.dataset.image_size,
+            any_size=True,
+            drop_path_rate=recipe.drop_path or None,
+        )
         self.pixels = Pixels(given, self.student)
         self._settle_views()
         self.student_head = DinoHead(

@@ -22,6 +22,9 @@ class DinoConfig(TaskConfig):
     views: MultiCropConfig = field(
         default_factory=lambda: MultiCropConfig(global_size=AUTO, local_size=AUTO)
     )
+    drop_path: float = setting(
+        0.0, "The student's, where the model takes `drop_path_rate`.", least=0, most=1
+    )
     hidden_dim: int = setting(2048, "The width of the head's two hidden layers.", least=1)
     bottleneck_dim: int = setting(256, "The width before the head's last layer.", least=1)
     out_dim: int = setting(65536, "The outputs of the head's last layer.", least=2)
