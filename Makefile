@@ -21,7 +21,7 @@ install-xla: $(XLA_INSTALLED)
 $(XLA_INSTALLED): pyproject.toml
 	test -x .venv-xla/bin/python || $(PYTHON) -m venv .venv-xla
 	.venv-xla/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		--editable '.[xla]' 'torchvision<0.25' pytest hypothesis
+		--editable '.[xla]' 'torchvision<0.25'
 	touch $@
 
 run: install
@@ -32,7 +32,11 @@ test: install
 
 test-slow: install
 	.ci/install-gcsfuse
-	$(BIN)/python -m pytest -q -n 2 -m slow
+	$(BIN)/python -m pytest -q -n 2 -m "slow and not xla"
+
+# The tests start .venv-xla's expkit, and compare it with the other strategies in .venv.
+test-xla: install install-xla
+	$(BIN)/python -m pytest -q -n 2 -m xla tests/strategies
 
 lint: install
 	$(BIN)/ruff check .

@@ -19,6 +19,10 @@ os.environ.update(
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "xla: needs the environment of `make test-xla`")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

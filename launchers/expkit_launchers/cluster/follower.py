@@ -113,7 +113,7 @@ class Follower:
         warm_server(config, FIT)
         ranks, address = self._place.ranks(config, order["member"]), self._wire.address
         shared = _shared_folder(order, config)
-        folder = shared or relay.relayed_folder(config.storage, **order["relay"])
+        folder = shared or relay.relayed_folder(config, **order["relay"])
         with contextlib.ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="expkit-")))
             with self._stop.interruptible():

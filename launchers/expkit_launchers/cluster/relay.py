@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from expkit.config.storage import StorageConfig
+from expkit.config.schema import Config
 from expkit.errors import ExpkitError
 from expkit.runs.folder import RunFolder
 from expkit.storage.backend import CHUNK, Backend, OnProgress
@@ -21,7 +21,6 @@ from expkit.storage.process import Counters
 from expkit.storage.store import Store
 
 URL = "relay://host-0"
-_SECONDS = 600
 
 
 @contextlib.contextmanager
@@ -36,8 +35,9 @@ def relayed(store: Store, address: str) -> Iterator[dict[str, Any]]:
             server.shutdown()
 
 
-def relayed_folder(storage: StorageConfig, address: str, port: int, key: str) -> RunFolder:
-    return _Folder(Store(URL, URL, _Client(storage, address, port, key), storage), storage)
+def relayed_folder(config: Config, address: str, port: int, key: str) -> RunFolder:
+    client = _Client(config, address, port, key)
+    return _Folder(Store(URL, URL, client, config.storage), config.storage)
 
 
 class _Folder(RunFolder):
@@ -47,8 +47,9 @@ class _Folder(RunFolder):
 
 
 class _Client(Backend):
-    def __init__(self, storage: StorageConfig, address: str, port: int, key: str) -> None:
-        super().__init__(storage, Counters())
+    def __init__(self, config: Config, address: str, port: int, key: str) -> None:
+        super().__init__(config.storage, Counters())
+        self._seconds = 2 * config.hardware.lost_timeout_s  # so that the heartbeats speak first
         self._server, self._key = (address, port), key
 
     def list(self, place: str, prefix: str, recursive: bool, on_progress: OnProgress) -> Listing:
@@ -74,7 +75,7 @@ class _Client(Backend):
 
     def _ask(self, verb: str, place: str, *args: Any, body: Any = None, size: int = 0) -> Any:
         question = json.dumps([self._key, verb, place.removeprefix(URL).strip("/"), *args])
-        client = http.client.HTTPConnection(*self._server, timeout=_SECONDS, blocksize=1 << 20)
+        client = http.client.HTTPConnection(*self._server, timeout=self._seconds, blocksize=1 << 20)
         try:
             with contextlib.closing(client):
                 client.request("POST", f"/{quote(question)}", body, {"Content-Length": str(size)})

@@ -56,6 +56,7 @@ def _fit_to_scheduler(config: Config, given: Scheduled) -> None:
     if hardware.nodes not in (1, nodes) or given.per_host not in (1, hardware.devices):
         raise InputError(f"{started}; leave hardware.devices and hardware.nodes out.")
     hardware.nodes, hardware.many_hosts = nodes, True
+    hardware.address = hardware.address or AUTO
 
 
 def _count_devices(config: Config, machine: Machine) -> None:
@@ -85,6 +86,8 @@ def _count_devices(config: Config, machine: Machine) -> None:
 
 def _check_hosts(config: Config) -> None:
     hardware, strategy = config.hardware, config.strategy
+    if hardware.address and config.sweep.parallel > 1:
+        raise InputError("A cluster runs one job at a time; set sweep.parallel=1.")
     if hardware.nodes == 1:
         return
     if not hardware.many_hosts:
@@ -100,8 +103,6 @@ def _check_hosts(config: Config) -> None:
         raise InputError(f"strategy={strategy.name} joins no hosts on a CPU; choose strategy=ddp.")
     if strategy.one_process and (config.augment.mixup or config.augment.cutmix):
         raise InputError(f"strategy={strategy.name} has no mixup or cutmix on several hosts.")
-    if hardware.address and config.sweep.parallel > 1:
-        raise InputError("A cluster runs one job at a time; set sweep.parallel=1.")
 
 
 def _check_strategy(config: Config) -> None:
