@@ -31,9 +31,15 @@ BERT = {
 GPT2 = {
     "model_type": "gpt2",
     "architectures": ["GPT2LMHeadModel"],
-    "n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 32,
-    "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0,
-    "bos_token_id": 3, "eos_token_id": 3,
+    "n_embd": 16,
+    "n_layer": 2,
+    "n_head": 2,
+    "n_positions": 32,
+    "attn_pdrop": 0.0,
+    "embd_pdrop": 0.0,
+    "resid_pdrop": 0.0,
+    "bos_token_id": 3,
+    "eos_token_id": 3,
 }
 
 

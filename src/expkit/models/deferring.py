@@ -63,11 +63,12 @@ def _fill(parts: dict[nn.Module, str], fill: Fill) -> None:
     for part, name in parts.items():
         for weight in part.parameters(recurse=False):
             if weight.is_meta:  # swapped in place, so that tied weights stay one
-                blank = torch.full_like(weight, torch.nan, device="cpu")
+                fresh[weight] = name, weight.dtype
+                blank = torch.full(weight.shape, torch.nan)  # drawn in fp32 under any precision
                 torch.utils.swap_tensors(weight, nn.Parameter(blank, weight.requires_grad))
-                fresh[weight] = name
     for part, name in parts.items():
         fill(name, part)
-    for weight, name in fresh.items():
+    for weight, (name, dtype) in fresh.items():
+        weight.data = weight.data.to(dtype)
         if weight.isnan().any():
             raise InputError(f"The model gives its layer {name} no first weights; choose another.")

@@ -11,6 +11,7 @@ from transformers import (
     MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING,
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
+    PreTrainedModel,  # slow to import, so better here, before the ranks are forked
     logging,
 )
 
@@ -37,9 +38,24 @@ def build(
     config.num_labels, config.problem_type = num_classes, None
     if not pretrained:
         return AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
-    return AutoModelForSequenceClassification.from_pretrained(
-        name, config=config, dtype=torch.float32, ignore_mismatched_sizes=not args
-    ).train()
+    network, report = AutoModelForSequenceClassification.from_pretrained(
+        name,
+        config=config,
+        dtype=torch.float32,
+        ignore_mismatched_sizes=True,  # a head for other classes
+        output_loading_info=True,
+    )
+    for key in [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]:
+        if key.startswith(f"{network.base_model_prefix}.") and "pooler" not in key:
+            raise _unfit(name, key)
+    return network.train()
+
+
+def _unfit(name: str, key: str) -> InputError:
+    return InputError(
+        f"The weights of {name} have nothing that fits {key}. Check model.args, or set "
+        "model.pretrained=false."
+    )
 
 
 def _config(name: str, vocabulary: Vocabulary, args: dict[str, Any]) -> Any:
@@ -63,25 +79,24 @@ def _config(name: str, vocabulary: Vocabulary, args: dict[str, Any]) -> Any:
 
 
 def _causal(name: str, pretrained: bool, config: Any) -> nn.Module:
+    network: PreTrainedModel
     config.use_cache = False
     if getattr(config, "is_decoder", None) is False and "bert" in config.model_type:
         raise InputError(f"{name} sees the tokens that it should predict; choose a causal model.")
-    # Its weights stay mapped from their file, in the stored type, until they are copied.
-    source = AutoModelForCausalLM.from_pretrained(name, dtype="auto") if pretrained else None
     with without_weights():
         network = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    if not pretrained:
+        return defer(network, lambda _, module: network._init_weights(module))
+    # These stay mapped from their file, in the stored type, until they are copied.
+    stored = AutoModelForCausalLM.from_pretrained(name, dtype="auto").state_dict()
+    for key, tensor in network.state_dict().items():
+        if key not in stored or stored[key].shape != tensor.shape:
+            raise _unfit(name, key)
 
     def fill(path: str, module: nn.Module) -> None:
-        if source is None:
-            network._init_weights(module)
-            return
-        theirs = dict(source.named_parameters(remove_duplicate=False))
-        for full, weight in module.named_parameters(path, recurse=False):
-            if full not in theirs or theirs[full].shape != weight.shape:
-                raise InputError(
-                    f"With these model.args, the weights of {name} don't fit {full}; "
-                    "set model.pretrained=false."
-                )
-            weight.copy_(theirs[full])
+        own = [*module.named_parameters(path, False), *module.named_buffers(path, False)]
+        for key, tensor in own:
+            if key in stored:
+                tensor.copy_(stored[key])
 
     return defer(network, fill)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,12 +18,15 @@ from expkit.data.text.token_files import Written, pieces_of, token_width, tokeni
 from expkit.data.text.vocabulary import MODEL, Vocabulary, vocabulary_of
 from expkit.data.windows import Windows
 from expkit.errors import InputError
+from expkit.storage.listing import THREADS
 from expkit.storage.objects import Entry, Listing
 from expkit.storage.opening import cache_dir
 from expkit.storage.store import Store
 
 PART_BYTES = 1 << 27  # smaller text files share a token file, so that windows may span them
+PUBLISHED = f"{OWN_FOLDER}/tokens"
 
+TokenFile = tuple[Entry, Written]
 Tokens = tuple[Listing, Windows]
 
 
@@ -73,7 +77,10 @@ class _Corpus:
 
     def tokens(self, split: str) -> Tokens:
         parts = list(_parts(self.files(split)))
-        files, written = zip(*map(self._token_file, parts), strict=True)
+        keys = list(map(self._key, parts))
+        with ThreadPoolExecutor(THREADS) as pool:
+            published = list(pool.map(partial(self._published, self.store), keys))
+        files, written = zip(*map(self._token_file, parts, keys, published), strict=True)
         windows = Windows(
             self.config.dataset.max_length,
             token_width(self._vocabulary),
@@ -114,13 +121,16 @@ class _Corpus:
             alphabet.update(keep_value(self._cache, key, partial(scan, part)))
         return alphabet
 
-    def _token_file(self, part: list[Entry]) -> tuple[Entry, Written]:
+    def _key(self, part: list[Entry]) -> str:
+        vocabulary = self._vocabulary
+        return fingerprint("tokens", part, self._reading, vocabulary.digest, vocabulary.end)
+
+    def _token_file(self, part: list[Entry], key: str, published: TokenFile | None) -> TokenFile:
         """This host's own, or else the one that `prepare` has put beside the data."""
         store, vocabulary = self.store, self._vocabulary
-        key = fingerprint("tokens", part, self._reading, vocabulary.digest, vocabulary.end)
         path = self._cache / "tokens" / f"{fingerprint(store.identity, key)}.tokens"
-        name, had = f"{OWN_FOLDER}/tokens/{key}", written_at(path).complete
-        if (self.publish or not had) and (published := self._published(store, name)):
+        name, had = f"{PUBLISHED}/{key}", written_at(path).complete
+        if published and (self.publish or not had):
             return published
         pieces = pieces_of(store, self.config.dataset, part)
         written = tokenise(pieces, path, vocabulary, part[0].name)
@@ -132,11 +142,12 @@ class _Corpus:
         if not had:  # no run can be using it, and a corpus may be larger than this disk
             path.unlink()
             path.with_suffix(".json").unlink()
-        published = self._published(store.behind or store, name)
+        published = self._published(store.behind or store, key)
         assert published
         return published
 
-    def _published(self, store: Store, name: str) -> tuple[Entry, Written] | None:
+    def _published(self, store: Store, key: str) -> TokenFile | None:
+        name = f"{PUBLISHED}/{key}"
         if (record := store.get(f"{name}.json")) and (entry := store.stat(f"{name}.tokens")):
             written = Written(**json.loads(record))
             if entry.size == written.tokens * token_width(self._vocabulary):

@@ -30,7 +30,8 @@ def delimited_rows(
         return bool(header), even * (len(header) != 1), delimiter == usual
 
     delimiter = max(DELIMITERS, key=fit)
-    literal = delimiter == "\t" and _has_stray_quotes(lines(), preview)
+    headers = [line for line in preview if is_header(line.split("\t"))]
+    literal = delimiter == "\t" and _has_stray_quotes(lines(), headers or preview)
     reader = csv.reader(
         lines(),
         delimiter=delimiter,
@@ -52,9 +53,9 @@ def delimited_rows(
         ) from None
 
 
-def _has_stray_quotes(lines: Iterable[str], preview: list[str]) -> bool:
+def _has_stray_quotes(lines: Iterable[str], typical: list[str]) -> bool:
     """Whether each line is a whole row, and some quote in them is just a character."""
-    counts = Counter(line.count("\t") for line in preview if "\t" in line)
+    counts = Counter(line.count("\t") for line in typical if "\t" in line)
     tabs = max(counts, key=counts.__getitem__, default=0)
     stray = False
     for line in dropwhile(lambda line: line.count("\t") < tabs, filter(str.strip, lines)):

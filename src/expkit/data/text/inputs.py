@@ -40,7 +40,8 @@ def index_texts(store: Store, config: Config, names: list[str], prompts: bool) -
 
     scratch = tempfile.TemporaryDirectory(prefix="expkit-")
     length, vocabulary = config.dataset.max_length, vocabulary_of(config, causal=prompts)
-    index, cut = write_records(texts(), Path(scratch.name, "inputs"), vocabulary, length, prompts)
+    path = Path(scratch.name, "inputs")
+    index, cut, _ = write_records(texts(), path, vocabulary, length, prompts)
     if not len(index):
         raise InputError(f"There is no text in {', '.join(names)}.")
     note = f"{cut:,} of {len(index):,} inputs are cut at dataset.max_length={length} tokens."
@@ -54,7 +55,8 @@ def _rows(
     store: Store, dataset: DatasetConfig, name: str, prompts: bool
 ) -> Iterator[tuple[list[str], dict[str, str]]]:
     formats, wanted = (*TABLE_FORMATS, *PLAIN), text_columns(dataset)
-    named = os.path.exists(name) or format_of(name) in formats or _LIKE_A_PATH.fullmatch(name)
+    exists = name and os.path.exists(os.path.join(store.url, name))
+    named = exists or format_of(name) in formats or _LIKE_A_PATH.fullmatch(name)
     heading = "prompt" if prompts else "text"
 
     def alone(text: str) -> tuple[list[str], dict[str, str]]:

@@ -57,7 +57,7 @@ def read_table(store: Store, name: str, dataset: DatasetConfig, wanted: Wanted) 
         if not (top := list(islice(rows, PREVIEW))):
             raise InputError(f"{where} is empty.")
         first = next((i for i, (_, cells) in enumerate(top) if is_header(cells)), None)
-        top = top[_first_full(top) if first is None else first :]
+        top = top[first:] if first is not None else _without_title(top, wanted[-1][1])
         header = top[0][1]
         places = _places(header, wanted, where)
         if names or _headed(top, places, dataset.header, where):
@@ -107,11 +107,23 @@ def _places(header: list[str], wanted: Wanted, where: str) -> list[int]:
     return places
 
 
-def _first_full(top: list[Row]) -> int:
-    """A title fills one cell, or fewer than half of those that the table's rows fill."""
+def _without_title(top: list[Row], label: Column) -> list[Row]:
+    """A title fills one cell, or fewer than half of those that the table's rows fill.
+
+    One with delimiters in it has no known label, and an empty line or a header comes next.
+    """
     filled = [sum(map(bool, cells)) for _, cells in top]
     usual = Counter(filled).most_common(1)[0][0]
-    return next(i for i, count in enumerate(filled) if count >= max(min(2, usual), usual / 2))
+    top = top[next(i for i, count in enumerate(filled) if count >= max(min(2, usual), usual / 2)) :]
+    if isinstance(label, str) or len(top) < 3 or usual < 2:
+        return top
+    first, second, *rest = ("".join(cells[label : label + 1]) for _, cells in top)
+    if first in (second, *rest) or _HEADINGS.fullmatch(first.lower()):
+        return top
+    apart = top[1][0] - top[0][0] > 1 + "".join(top[0][1]).count("\n")
+    spaced = top[2][0] - top[1][0] > 1  # as all rows may be
+    headed = _HEADINGS.fullmatch(second.lower()) and second not in rest
+    return top[1:] if headed or (apart and not spaced and second in rest) else top
 
 
 def _headed(top: list[Row], places: list[int], header: bool | str, where: str) -> bool:

@@ -37,11 +37,14 @@ class Text(NamedTuple):
 
 def write_records(
     texts: Iterable[Text], path: Path, vocabulary: Vocabulary, length: int, prompts: bool = False
-) -> tuple[Index, int]:
-    """The index, and how many texts were cut. A prompt keeps its end, and gets no special token."""
+) -> tuple[Index, int, int]:
+    """The index, and how many texts were cut and empty.
+
+    A prompt keeps its end, and gets no special token.
+    """
     tokenizer, texts = vocabulary.tokenizer, iter(texts)
-    keys, labels, ends, cut = [], array("i"), array("q", [0]), 0
-    seen = {"": 0}
+    keys, labels, ends = [], array("i"), array("q", [0])
+    seen, cut, empty = {"": 0}, 0, 0
     draft = path.with_suffix(".draft")
     with making(path), progress("Tokenising") as advance:
         with draft.open("wb") as file:
@@ -59,6 +62,7 @@ def write_records(
                     keys.append(_key(text))
                     labels.append(seen.setdefault(text.label, len(seen)))
                     cut += long
+                    empty += not any(text.parts)
                 advance(len(some))
         os.utime(draft, ns=(0, 0))  # a copy that is made again has the same version
         os.replace(draft, path)
@@ -78,7 +82,7 @@ def write_records(
         local=True,
         assets=vocabulary.assets,
     )
-    return index, cut
+    return index, cut, empty
 
 
 def check_room(vocabulary: Vocabulary, length: int, pair: bool) -> None:

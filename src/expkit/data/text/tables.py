@@ -1,6 +1,7 @@
 """The indexer for labelled texts in tables."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -42,14 +43,17 @@ def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -
 
         def build() -> Index:
             texts = _texts(store, dataset, entries, grouped=split == "train")
-            index, cut = write_records(texts, path, vocabulary, length)
-            if not len(index):
-                raise InputError(f"{store.url_of(entries[0].name)} has a header, but no rows.")
+            index, cut, empty = write_records(texts, path, vocabulary, length)
+            if empty == len(index):
+                raise InputError(
+                    f"{store.url_of(entries[0].name)} has no text in the column "
+                    f"{dataset.text_column}. Check the file, and dataset.text_column."
+                )
             note = (
                 f"{cut:,} of the {len(index):,} texts of {split} ({cut / len(index):.1%}) are cut "
                 f"at dataset.max_length={length} tokens."
             )
-            return replace(index, notes=(note,))
+            return replace(index, notes=(note + f" {empty:,} are empty." * bool(empty),))
 
         return Source(name, key, build)
 
@@ -73,6 +77,7 @@ def _texts(
     if group := dataset.group_by if grouped else None:
         wanted.append(("group_by", int(group) if group.isdigit() else group))
     wanted.append(("label_column", dataset.label_column))
+    spellings: dict[str, str] = {}
     for entry in entries:
         table = read_table(store, entry.name, dataset, wanted)
         if table.places[-1] in table.places[:count]:
@@ -85,6 +90,12 @@ def _texts(
                     "Give it one, or delete the row."
                 )
             label = whole[1] if (whole := _WHOLE.fullmatch(label)) else composed(label)
+            loose = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            if spellings.setdefault(loose, label) != label:
+                raise InputError(
+                    f"{table.where}, {table.unit} {number}: the label `{label}` is "
+                    f"`{spellings[loose]}` in an earlier row. Spell a class in one way."
+                )
             texts = parts[:count]
             yield Text(texts, label, parts[count] if group else None, " | ".join(texts)[:80])
 
