@@ -13,7 +13,7 @@ from expkit.config.schema import Config, to_tree
 from expkit.config.secrets import conceal
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.folder import RunFolder
-from expkit.runs.lease import Lease
+from expkit.runs.lease import Lease, catch_up
 from expkit.runs.result import Result, Status
 from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display, choices, summary
@@ -39,6 +39,8 @@ class Launch:
     def run(self, asked: list[Asked]) -> list[Outcome]:
         self.is_sweep |= len(asked) > 1
         display = Display(progress=asked[0][0].trainer.enable_progress_bar)
+        if not self.dry:
+            catch_up(self.folder)
         if self.is_sweep:
             sweep = Sweep(self.folder, asked, self.in_place)
             jobs = list(sweep.jobs.values())

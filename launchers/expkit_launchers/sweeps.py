@@ -137,13 +137,13 @@ class Sweep:
 
     def _run(self, party: list[Job], stop: Stop) -> dict[str, Outcome]:
         """One job, or all those that share a rented machine."""
-        names = [name for name, job in self.jobs.items() if any(job is it for it in party)]
+        names = [os.path.basename(job.folder.url) for job in party]
         first = party[0]
         prefix = f"[{names[0]}] " if self.settings.parallel > 1 else ""
         display = Display(prefix, first.config.trainer.enable_progress_bar)
+        order = list(self.jobs)
         titles = "\n".join(
-            f"Job {list(self.jobs).index(name) + 1} of {len(self.jobs)}  {self.labels[name]}".rstrip()
-            for name in names
+            f"Job {order.index(it) + 1} of {len(order)}  {self.labels[it]}".rstrip() for it in names
         )
         if first.finished:
             display.say(f"{titles}: already complete")

@@ -101,7 +101,7 @@ def requirements(configs: list[Config]) -> tuple[list[str], list[str]]:
     pins = {
         str(canonicalize_name(package.name)): package.version.partition("+")[0]
         for package in reversed(list(importlib.metadata.distributions()))
-        if package.metadata.get("Name") and not package.read_text("direct_url.json")
+        if "Name" in package.metadata and not package.read_text("direct_url.json")
     }
     for requirement in wanted:
         name = canonicalize_name(requirement.name)
@@ -131,7 +131,11 @@ def _own_files(configs: list[Config]) -> Iterator[Path]:
             yield path
 
 
+def _is_environment(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+
+
 def _walk() -> Iterator[Path]:
     for folder, inner, names in os.walk("."):
-        inner[:] = [] if "pyvenv.cfg" in names else [it for it in inner if it[0] != "."]
+        inner[:] = [it for it in inner if it[0] != "." and not _is_environment(Path(folder, it))]
         yield from (Path(folder, name) for name in names if Path(name).suffix in _SOURCE)

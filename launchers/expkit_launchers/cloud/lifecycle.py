@@ -7,7 +7,7 @@ from dataclasses import replace
 from expkit.config.schema import to_tree
 from expkit.errors import ExpkitError
 from expkit.runs import checkpoints
-from expkit.runs.folder import REQUEST, RESULT, RunFolder
+from expkit.runs.folder import CONFIG, METRICS, PROVENANCE, REQUEST, RESULT, RunFolder
 from expkit.runs.lease import DESK, Lease, collect, has_lost_a_host
 from expkit.runs.provenance import record_launch
 from expkit.runs.result import Result, Status
@@ -26,6 +26,7 @@ from expkit_launchers.stopping import Stop
 
 DETACHED = "detached"
 _COLLECT_ROUNDS = 12
+_CONTINUED = (CONFIG, METRICS, RESULT, PROVENANCE, "checkpoints/", "index/", "logs/", "trace/")
 
 
 def prepare(parties: list[list[Job]]) -> None:
@@ -87,9 +88,9 @@ class _Tenancy:
             store.write(order.code_url, order.code.data)
         for job, run in self.all:
             job.folder.write_tree(REQUEST, to_tree(job.request))
-            if job.remote and not Lease.read(job.folder):  # it may have begun on this machine
-                for name in job.folder.store.list().names:
-                    if not name.startswith(f"{DESK}/"):
+            if job.remote and not Lease.read(job.folder) and checkpoints.latest(job.folder):
+                for name in job.folder.store.list().names:  # it began on this machine
+                    if name.startswith(_CONTINUED):
                         run.store.put(name, job.folder.store.url_of(name))
             there = replace(job.request.run, dir=run.url)
             run.write_tree(REQUEST, to_tree(replace(job.request, run=there)))
@@ -118,10 +119,11 @@ class _Tenancy:
             self.display.say(f"The machine was {how}. The job continues on a new one.")
 
     def _is_open(self, run: RunFolder, ending: str) -> bool:
-        """A fault in the user's code is final, but one under a preemption may be its doing."""
+        """A fault in the user's code is final, but a preemption may have killed a process."""
         status = run.written_status()
         if status == Status.ERROR:
-            return has_lost_a_host(run) or ending == following.PREEMPTED
+            killed = "killed" in ((run.result() or Result()).error or "")
+            return has_lost_a_host(run) or (killed and ending == following.PREEMPTED)
         return status != Status.COMPLETE
 
     def _progress(self) -> list[int]:
@@ -241,6 +243,8 @@ class _Tenancy:
             if lease := Lease.read(folder):
                 replace(lease, closed=not self._exists).write(folder)
         result.folder = job.folder.url
+        if job.remote and result.status == Status.COMPLETE:
+            self.display.say(f"Collected into {job.folder.url}")
         if isinstance(ending, ExpkitError) and is_open:
             return Outcome(result, ending)
         if result.status == Status.ERROR:

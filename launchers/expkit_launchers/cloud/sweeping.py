@@ -21,6 +21,7 @@ PATIENCE_SECONDS = 600
 class Item(NamedTuple):
     service: Service
     found: Found
+    place: RunFolder | None
     why: str | None  # it is left over; None for a live job
 
 
@@ -36,11 +37,14 @@ class Survey:
                 unused = isinstance(error, Denied) and "has not been used" in str(error)
                 self.failures += [] if unused else [f"{service.title}: {error}"]
                 continue
-            self.items += [Item(service, found, _why(found, storage)) for found in ours]
+            for found in ours:
+                url = found.place or ""
+                place = RunFolder.at(url, storage) if re.match(r"gs://[\w.-]+/", url) else None
+                self.items.append(Item(service, found, place, _why(found, place)))
         self.left_over = [item for item in self.items if item.why]
 
     def lines(self) -> Iterator[str]:
-        for service, (rental, state, labels, _), why in self.items:
+        for service, (rental, state, labels, _), _, why in self.items:
             verdict = f"left over: {why}" if why else "spared: its job is live"
             facts = [rental.name, service.title, rental.zone, labels.get("owner", "-"), state.value]
             yield "  ".join([*facts, verdict])
@@ -49,9 +53,10 @@ class Survey:
         end = time.monotonic() + PATIENCE_SECONDS
 
         def remove(item: Item) -> None:
+            rental = item.found.rental
             try:
-                release(item.service, item.found.rental, None, say, lambda: time.monotonic() > end)
-                say(f"Deleted {item.found.rental.name}.")
+                release(item.service, rental, item.place, say, lambda: time.monotonic() > end)
+                say(f"Deleted {rental.name}.")
             except ExpkitError as error:
                 self.failures.append(str(error))
 
@@ -64,12 +69,10 @@ def _is_ours(found: Found) -> bool:
     return bool(named and found.labels.get(EXPIRY, "").isdigit())
 
 
-def _why(found: Found, storage: StorageConfig) -> str | None:
+def _why(found: Found, place: RunFolder | None) -> str | None:
     if time.time() > int(found.labels[EXPIRY]):
         return "past its deadline"
     with contextlib.suppress(ExpkitError):  # another's bucket may be closed to us
-        if (found.place or "").startswith("gs://") and is_ended(
-            RunFolder.at(found.place or "", storage)
-        ):
+        if place and is_ended(place):
             return "its job has ended"
     return "it was preempted, stopped or refused" if found.state == State.LOST else None

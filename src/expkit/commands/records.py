@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 from expkit.config.composing import Composer
 from expkit.config.overrides import key_of
@@ -58,7 +60,7 @@ class Record:
             if (frozen := folder.read_tree(REQUEST)) is None:
                 raise InputError(f"{folder.store.url_of(REQUEST)} is missing; run the sweep again.")
             frozen["run"]["dir"] = folder.url  # it may have been moved
-            request = composer.amend(frozen, earlier, overrides)
+            request = composer.amend(_literally(frozen), earlier, overrides)
             if folder.storage.endpoint:
                 request.storage = replace(request.storage, endpoint=folder.storage.endpoint)
             merged = [it for it in earlier if key_of(it) not in replaced] + overrides
@@ -74,3 +76,14 @@ class Record:
         place = os.path.join(self._here, value)
         in_a_base = key_of(key) == "dataset.path" and not os.path.exists(place)
         return override if in_a_base or value == "null" else f"{key}={place}"
+
+
+def _literally(value: Any) -> Any:
+    """A stored request is resolved but for its secrets, so any other `${` is text."""
+    if isinstance(value, dict):
+        return {name: _literally(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_literally, value))
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"(\\*)\$\{(?!oc\.(?:env|decode):)", r"\1\1\\${", value)

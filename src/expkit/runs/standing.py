@@ -101,6 +101,10 @@ def pause(folder: RunFolder) -> None:
 
 def _run_result(folder: RunFolder) -> Result:
     result = folder.result() or Result(status=Status.QUEUED, folder=folder.url)
+    lease = Lease.read(folder) if result.status == Status.QUEUED else None
+    if lease and not lease.closed and not is_rented_now(folder):  # its machine never came
+        result.status = (folder.result() or result).status  # unless it ran just now
+        result.status = Status.STOPPED if result.status == Status.QUEUED else result.status
     if result.status == Status.RUNNING and result.started:
         result.seconds = time.time() - result.started
     if result.status in (Status.RUNNING, Status.ERROR):  # result.json is as old as the last epoch
