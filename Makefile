@@ -35,8 +35,9 @@ test-slow: install
 	$(BIN)/python -m pytest -q -n 2 -m "slow and not xla"
 
 # The tests start .venv-xla's expkit, and compare it with the other strategies in .venv.
+# Its first start leaves the bytecode that the install skipped.
 test-xla: install install-xla
-	$(BIN)/python -m pytest -q -n 2 -m xla tests/strategies
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 -m xla tests/strategies
 
 lint: install
 	$(BIN)/ruff check .

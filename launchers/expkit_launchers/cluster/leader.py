@@ -25,6 +25,10 @@ PROOF = "shared.txt"
 _FAREWELL_SECONDS = 10.0  # for hosts that were never needed to arrive and be sent home
 
 
+class _Elsewhere(Exception):
+    """The job has ended on another host."""
+
+
 @dataclass
 class _Member:
     wire: Wire
@@ -200,7 +204,7 @@ class Leader:
             if member.report and member.report["interrupted"]:
                 raise KeyboardInterrupt
             if member.report["error"] if member.report else member.wire.lost:
-                raise ExpkitError(f"Connection to host {member.name} ended.")
+                raise _Elsewhere
 
     def _wait(self, listen: Callable[[], None], done: Callable[[_Member], bool]) -> None:
         while not all(map(done, self._members.values())):
@@ -214,7 +218,7 @@ class Leader:
 
     def _cause(self, own: BaseException, job: Job) -> BaseException:
         """One host's failure breaks the others' collectives; those errors only echo it."""
-        errors = [own]
+        errors = [] if isinstance(own, _Elsewhere) else [own]
         for member in self._members.values():
             if not member.report and member.wire.lost:
                 return ExpkitError(
@@ -226,4 +230,4 @@ class Leader:
             elif member.report and (error := member.report["error"]):
                 error["text"] = error["text"].replace(relay.URL, job.folder.url)
                 errors.append(unpacked(error, f"Host {member.name}: "))
-        return min(errors, key=is_echo)
+        return min(errors or [own], key=is_echo)

@@ -58,7 +58,7 @@ class _Client(Backend):
 
     def stat(self, place: str) -> Entry | None:
         about = self._ask("stat", place)
-        return about and Entry(place, *json.loads(about))  # type: ignore[return-value]
+        return about and Entry(place, *json.loads(about))
 
     def read(self, place: str, entry: Entry, start: int, stop: int) -> bytes:
         return self._ask("read", place, entry.size, entry.version, start, stop) or b""

@@ -129,14 +129,13 @@ class _Rendezvous(RendezvousHTTPServer):
 
 def _join(team: Team) -> None:
     """Rank 0 stands in for horovodrun's server, so that ranks start as under any strategy."""
-    per_host, place = len(team.devices), None
-    hosts = team.world // per_host
+    per_host, port = len(team.devices), 0
     if team.leads:
         server = _Rendezvous((team.address, 0), RendezvousHandler, False)
         server.init([])
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        place = server.server_address
-    address, port = team.gather(place)[0] or ()
+        port = server.server_address[1]
+    address, port = team.gather((team.address, port))[0]
     settings = {
         "CONTROLLER": "gloo",
         "CPU_OPERATIONS": "gloo",
@@ -150,7 +149,7 @@ def _join(team: Team) -> None:
         "LOCAL_RANK": team.local_rank,
         "LOCAL_SIZE": per_host,
         "CROSS_RANK": team.node,
-        "CROSS_SIZE": hosts,
+        "CROSS_SIZE": team.world // per_host,
     }
     os.environ.update({f"HOROVOD_{name}": str(value) for name, value in settings.items()})
     hvd.init()

@@ -36,7 +36,7 @@ class Saver:
             for name, tensor in tensors.items()
             # Of a tensor that every rank has, rank 0's counts; BatchNorm's statistics differ.
             # XLA's hosts must all take part in fetching a tensor.
-            if self._team.leads or local_part(tensor) is not tensor or tensor.is_xla
+            if self._team.leads or local_part(tensor) is not tensor or tensor.device.type == "xla"
         }
         job = (staged if tensors else None, copy.deepcopy(header), may_be_infinite)
         self._pending = self._thread.submit(self._write, *job)

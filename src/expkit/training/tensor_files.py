@@ -67,7 +67,7 @@ class TensorFile(dcp.FileSystemReader):
     def fill(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Loads into `tensors`, whole or sharded in any way. Ranks need not call it together."""
         # XLA would compile a graph for each piece that is read into one of its tensors.
-        staged = {name: self.empty(name) for name, it in tensors.items() if it.is_xla}
+        staged = {name: self.empty(name) for name, it in tensors.items() if it.device.type == "xla"}
         try:
             with _plain_errors(), warnings.catch_warnings(action="ignore"):
                 dcp.load(tensors | staged, storage_reader=self, no_dist=True)
