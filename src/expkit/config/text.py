@@ -4,6 +4,7 @@ import codecs
 import importlib.util
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,14 @@ def _check_direction(config: "Config", looks_back: bool, causal: bool) -> None:
 
 
 def _at_hand(name: str) -> dict[str, Any] | None:
+    """The config.json in a folder, or in the hub's cache."""
     path = Path(name, "config.json")
+    if not os.path.isdir(name):
+        from huggingface_hub import errors, try_to_load_from_cache
+
+        with suppress(errors.HFValidationError):
+            if isinstance(cached := try_to_load_from_cache(name, path.name), str):
+                path = Path(cached)
     try:
         return json.loads(path.read_bytes()) if os.path.isfile(path) else None
     except ValueError as error:

@@ -16,7 +16,7 @@ def head_of(network: nn.Module) -> tuple[str, nn.Module]:
     layers: list[tuple[str, nn.Module]] = [
         (name, module)
         for name, module in network.named_modules()
-        if module is declared or isinstance(module, nn.Linear | nn.Conv2d)
+        if isinstance(module, nn.Linear | nn.Conv2d) or id(module) == id(declared)
     ]
     if not layers:
         raise InputError(f"{type(network).__name__} has no linear layer to serve as its head.")

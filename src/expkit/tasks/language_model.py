@@ -69,9 +69,8 @@ class LanguageModel(TextTask):
 
     def _continued(self, prompt: list[int], number: int) -> str:
         settings, vocabulary = self.settings, self.vocabulary
-        if not prompt and vocabulary.end is None:
+        if not (tokens := prompt or ([] if vocabulary.end is None else [vocabulary.end])):
             raise InputError(f"Input {number + 1} is empty; give it a prompt.")
-        tokens = list(prompt) or [vocabulary.end]
         generator = torch.Generator().manual_seed(seeds.derive(self.given.seed, "text", number))
         first = len(tokens)
         for _ in range(settings.new_tokens):
