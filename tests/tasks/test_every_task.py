@@ -68,6 +68,10 @@ def train(request, tmp_path, monkeypatch):
     return run
 
 
+def untimed(result):
+    return {name: it for name, it in result.metrics.items() if "per_second" not in name}
+
+
 def test_no_task_is_missing_here():
     assert set(TASKS) - {"command"} == set(CASES)
 
@@ -88,7 +92,7 @@ def test_a_killed_run_resumes_exactly_and_all_strategies_agree(train, tmp_path, 
             elsewhere.chdir(tmp_path)
             assert main(["resume", str(broken)]) == 0
         assert (result.steps, result.world_size) == (15, 1 if strategy == "single" else 2)
-        assert at(broken).result().metrics == result.metrics
+        assert untimed(at(broken).result()) == untimed(result)
         assert at(broken).metrics() == at(whole).metrics()
         assert tensors(broken) == tensors(whole)
         assert traced(broken) == traced(whole) == traced(tmp_path / "single")

@@ -119,7 +119,7 @@ class Task(LightningModule):
         """Under which name a figure that is logged in an evaluation is reported."""
         return name if self.split == "val" else f"{self.split}/{name}"
 
-    def log(self, name: str, value: Any, *unused: Any, **options: Any) -> None:  # type: ignore[override]
+    def log(self, name: str, value: Any, *unused: Any, **options: Any) -> None:
         """The figure goes to the run's records, as its mean over samples and ranks."""
         if (reduce := options.get("reduce_fx", "mean")) not in ("mean", torch.mean):
             raise InputError(

@@ -149,10 +149,9 @@ class Host(Task):
                 outputs, own, batch_idx
             )
         loss = outputs.get("loss") if isinstance(outputs, dict) else outputs
-        returned = isinstance(loss, Tensor) and not loss.ndim
-        return {"loss": loss * batch.samples} if returned else {}
+        return {"loss": loss * batch.samples} if isinstance(loss, Tensor) and not loss.ndim else {}
 
-    def log(self, name: str, value: Any, *unused: Any, **options: Any) -> None:  # type: ignore[override]
+    def log(self, name: str, value: Any, *unused: Any, **options: Any) -> None:
         super().log(name, value, **options)
         if (
             name in _LOSS_NAMES
@@ -172,8 +171,10 @@ class Host(Task):
         return output_columns(self.steps("predict_step", own, batch_idx), batch)
 
     def configure_gradient_clipping(self, optimizer: Any, *args: Any, **named: Any) -> None:
-        own = _overrides(self.module, "configure_gradient_clipping")
-        (self.module if own else super()).configure_gradient_clipping(optimizer, *args, **named)
+        if _overrides(self.module, "configure_gradient_clipping"):
+            self.module.configure_gradient_clipping(optimizer, *args, **named)
+        else:
+            super().configure_gradient_clipping(optimizer, *args, **named)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["groups"] = [  # schedulers carry on from the rates in these

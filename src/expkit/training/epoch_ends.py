@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from lightning import Callback, LightningModule, Trainer
 
+from expkit.training.own_state import callbacks_of
+
 
 class AfterEpoch(Callback):
     """Calls `action` once an epoch has wholly ended. It must be the first callback."""
@@ -24,7 +26,7 @@ def end_epoch_late(trainer: Trainer, epoch: int, validate: Callable[[], None]) -
     past = trainer.current_epoch - epoch
     loop.epoch_progress.increment_by(-past)
     validate()
-    for callback in trainer.callbacks:
+    for callback in callbacks_of(trainer):
         callback.on_train_epoch_end(trainer, task)
     task.on_train_epoch_end()
     loop.epoch_loop.update_lr_schedulers("epoch", update_plateau_schedulers=True)

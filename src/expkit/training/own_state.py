@@ -6,16 +6,20 @@ import pickle
 from typing import Any
 
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 
 from expkit.errors import InputError
 
 MOST_BYTES = 16 << 20  # it lies in the checkpoint's header, which many commands read
 
 
+def callbacks_of(trainer: Trainer) -> list[Callback]:
+    return trainer.callbacks  # type: ignore[attr-defined]
+
+
 def collect(trainer: Trainer) -> str | None:
     state: dict[str, Any] = {}
-    if callbacks := {it.state_key: own for it in trainer.callbacks if (own := it.state_dict())}:
+    if callbacks := {it.state_key: own for it in callbacks_of(trainer) if (own := it.state_dict())}:
         state["callbacks"] = callbacks
     if schedulers := [each.scheduler.state_dict() for each in trainer.lr_scheduler_configs]:
         state["lr_schedulers"] = schedulers
@@ -37,7 +41,7 @@ def restore(trainer: Trainer, text: str | None) -> None:
     if text is None:
         return
     state = _read(text)
-    for callback in trainer.callbacks:
+    for callback in callbacks_of(trainer):
         if own := state.get("callbacks", {}).get(callback.state_key):
             callback.load_state_dict(own)
     schedulers = state.get("lr_schedulers", [])
