@@ -55,7 +55,7 @@ class Cloud:
         self.role, self.secrets = "roles/editor", {}
         # Faults: a kind of refusal by zone; replies to lose; deletions to refuse; no boot.
         self.refusals, self.lost_replies, self.refused_deletions = {}, 0, 0
-        self.stays_queued = self.denies = False
+        self.stays_queued, self.denies = False, None  # the status for every request
         self._operations = {}
         make_tools(folder / "tools")
 
@@ -93,7 +93,7 @@ class Cloud:
         query = dict(parse_qsl(url.query))
         method, parts = check_request(api, verb, url.path, query, body)
         if self.denies and api in ("compute.v1", "tpu.v2"):
-            raise Refusal(403, "Permission denied.")
+            raise Refusal(self.denies, "Not like that.")
         with self.lock:
             self._caller = "host" if host else "launcher"
             return getattr(self, "_".join(["", *method.split(".")[-2:]]))(parts, query, body)

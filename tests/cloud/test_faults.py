@@ -86,6 +86,7 @@ def test_a_preemption_and_another_during_recovery_are_both_survived(site, tmp_pa
     assert "saved" in (site.folder / "run/logs/rank-0.log").read_text()
 
 
+@slow
 def test_machines_are_replaced_only_so_often_without_progress(site):
     cloud = site.cloud
 

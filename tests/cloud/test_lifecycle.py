@@ -150,9 +150,10 @@ def test_many_hosts_are_refused_a_large_set_that_is_not_prepared(gce, monkeypatc
     expkit.train([*gce.overrides(nodes=2), *data])
 
 
-def test_a_denied_request_names_the_role(site):
-    site.cloud.denies = True
-    with pytest.raises(ExpkitError, match=r"roles/(compute|tpu)") as raised:
+@pytest.mark.parametrize(("status", "message"), [(403, "roles/(compute|tpu)"), (400, "like that")])
+def test_a_refused_request_ends_the_job_at_once(site, status, message):
+    site.cloud.denies = status
+    with pytest.raises(ExpkitError, match=message) as raised:
         site.run("echo")
     assert "may cost money" not in str(raised.value)
 

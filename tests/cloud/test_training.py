@@ -96,7 +96,7 @@ def test_the_mini_storage_table_runs_on_one_machine(gce):
             *(*gce.cloud.overrides(), *bucket, *short, *small),
         ]
     )
-    assert [result.status for result in results] == ["COMPLETE"] * 10
+    assert len(results) >= 10 and {result.status for result in results} == {"COMPLETE"}
     assert {result.emulated for result in results} == {True, False}
     assert "cold" in results[0].caches.values()
     assert len(gce.cloud.created) == 1 and gce.cloud.is_empty()

@@ -1,5 +1,6 @@
 """The code that goes to the hosts: expkit, the working directory, and pinned requirements."""
 
+import functools
 import gzip
 import hashlib
 import importlib.metadata
@@ -98,17 +99,25 @@ def requirements(configs: list[Config]) -> tuple[list[str], list[str]]:
         raise InputError(f"hardware.pip holds no requirement:\n{error}") from None
     if on_tpu:
         wanted.append(Requirement("torch-xla[tpu]"))  # brings libtpu
-    pins = {
-        str(canonicalize_name(package.name)): package.version.partition("+")[0]
-        for package in reversed(list(importlib.metadata.distributions()))
-        if "Name" in package.metadata and not package.read_text("direct_url.json")
-    }
+    pins = _installed()
     for requirement in wanted:
         name = canonicalize_name(requirement.name)
         if name in pins and (requirement.url or pins[name] not in requirement.specifier):
             freed = _BUILT_FOR_TORCH if name == "torch" else ()
             pins = {it: pins[it] for it in pins if it != name and not it.startswith(freed)}
     return list(map(str, wanted)), [f"{name}=={pins[name]}" for name in sorted(pins)]
+
+
+@functools.cache
+def _installed() -> dict[str, str]:
+    """Versions by name, of what came from an index. The first on the path counts."""
+    packages = reversed(list(importlib.metadata.distributions()))
+    found = (it.metadata for it in packages if not it.read_text("direct_url.json"))
+    return {
+        canonicalize_name(about["Name"]): about["Version"].partition("+")[0]
+        for about in found
+        if "Name" in about
+    }
 
 
 def _own_files(configs: list[Config]) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from expkit_launchers.cloud.following import Watch
 from expkit_launchers.cloud.order import ORDER, Order
 from expkit_launchers.cloud.preflight import preflight
 from expkit_launchers.cloud.releasing import release, release_lease
-from expkit_launchers.cloud.service import Body, Denied, Rental, Unavailable
+from expkit_launchers.cloud.service import Body, Refused, Rental, Unavailable
 from expkit_launchers.display import Display
 from expkit_launchers.jobs import Job
 from expkit_launchers.local import Outcome, resume_command
@@ -174,7 +174,14 @@ class _Tenancy:
     def _create(self, rental: Rental, body: Body) -> None:
         try:
             self.service.create(rental, body)
-        except Denied:  # so nothing was made, and looking for it would be denied too
+        except Unavailable:
+            raise
+        except Refused as error:
+            if "already exists" in str(error):  # a reply was lost: nobody else has this name
+                return
+            # Nothing runs, and asking about a wrong zone or without a role would fail for ever.
+            with contextlib.suppress(ExpkitError):
+                self.service.delete(rental)
             self._exists = False
             raise
 

@@ -39,6 +39,10 @@ class Denied(Refused):
     """Asking again will not help."""
 
 
+class NotInstalled(Denied, InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Rental:
     """Hosts that are created together and deleted together."""
@@ -128,7 +132,7 @@ class Service:
         try:
             module = importlib.import_module(f"google.cloud.{package}")
         except ImportError:
-            raise InputError("Cloud hardware needs: pip install 'expkit[gcp]'") from None
+            raise NotInstalled("Cloud hardware needs: pip install 'expkit[gcp]'") from None
         options = {"api_endpoint": self.address(api)}
         return getattr(module, name)(
             credentials=self.credentials(), transport="rest", client_options=options

@@ -23,7 +23,7 @@ from expkit_launchers.cloud.service import (
     Terms,
 )
 
-_HTTP_STATUS = {7: 403, 8: 429, 9: 429, 16: 401}  # by an operation's code
+_HTTP_STATUS = {4: 429, 7: 403, 8: 429, 9: 429, 16: 401}  # by an operation's code
 _ENDED = ("SUSPENDING", "SUSPENDED", "DELETING", "FAILED")
 _NODE_ENDED = ("PREEMPTED", "TERMINATED", "STOPPED", "STOPPING", "DELETING")
 
