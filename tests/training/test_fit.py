@@ -186,3 +186,12 @@ def test_what_only_a_rank_can_find_is_still_an_input_error(tmp_path, pictures, o
         train(tmp_path, *tiny(pictures), "trainer.max_steps=1", override)
     assert at(tmp_path).result().status == "ERROR"
     assert train(tmp_path, *tiny(pictures), "trainer.max_steps=1").status == "COMPLETE"
+
+
+@pytest.mark.parametrize("limit", [1, 0.5])
+def test_a_limited_validation_scores_every_class_alike_on_any_ranks(tmp_path, pictures, limit):
+    run = [*tiny(pictures, batch_size=3), "trainer.max_steps=1", "data.trace=true"]
+    for devices in (1, 3):
+        folder = tmp_path / str(devices)
+        train(folder, *run, f"trainer.limit_val_batches={limit}", f"hardware.devices={devices}")
+        assert traced(folder, "val") == {1: [f"val/{name}/0.jpg" for name in "abc"]}

@@ -51,7 +51,7 @@ class TrainerConfig:
         1.0, "Steps in an epoch: a count, or a share of them all.", least=0
     )
     limit_val_batches: int | float = setting(
-        1.0, "Batches in a validation: a count, or a share; 0 turns it off.", least=0
+        1.0, "Global batches in a validation, or a share, spread over the split; 0 is off.", least=0
     )
     overfit_batches: int = setting(
         0, "Train on this many batches, the same in every epoch.", least=0

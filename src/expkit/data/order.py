@@ -127,10 +127,16 @@ def micro_batch_slots(batch_size: int, rank: int, world: int, micro_batches: int
     return [range(first + i * size, first + (i + 1) * size) for i in range(micro_batches)]
 
 
-def evaluation_tickets(samples: int, batch_size: int, rank: int, world: int) -> list[Ticket]:
-    """Each sample once over all ranks, in contiguous shares. All ranks get as many batches."""
-    share = -(-samples // world)
-    ids = np.arange(rank * share, (rank + 1) * share)
-    ids[ids >= samples] = MASKED
+def evaluation_tickets(
+    samples: int, batch_size: int, rank: int, world: int, count: int | None = None
+) -> list[Ticket]:
+    """Each sample once over all ranks, in contiguous shares. All ranks get as many batches.
+
+    Fewer than all, `count`, are spread evenly, since a split is often sorted by class.
+    """
+    count = count or samples
+    share = -(-count // world)
+    places = np.arange(rank * share, (rank + 1) * share)
+    ids = np.where(places < count, places * samples // count, MASKED)
     batches = [ids[start : start + batch_size] for start in range(0, share, batch_size)]
     return [Ticket(batch, batch[batch != MASKED]) for batch in batches]

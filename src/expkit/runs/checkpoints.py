@@ -6,12 +6,14 @@ and a folder without one is not a checkpoint.
 
 import dataclasses
 import json
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from expkit.errors import InputError
 from expkit.runs.folder import RunFolder
+from expkit.runs.journal import local_path
 from expkit.runs.progress import Progress
 from expkit.runs.result import known_fields, load_record
 
@@ -44,7 +46,20 @@ def folder_for(run: RunFolder, step: int) -> RunFolder:
 
 def commit(folder: RunFolder, header: Header) -> None:
     record = {"format": FORMAT, **dataclasses.asdict(header)}
+    _sync(folder)
     folder.store.write(HEADER, json.dumps(record).encode())
+    _sync(folder)
+
+
+def _sync(folder: RunFolder) -> None:
+    """Older checkpoints are deleted next, so this one must outlast a power cut."""
+    if place := local_path(folder.store):
+        for path in (*place.iterdir(), place, place.parent):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def open_checkpoint(folder: RunFolder) -> Checkpoint | None:

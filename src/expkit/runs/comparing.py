@@ -129,7 +129,8 @@ def _settings(old: Tree, new: Tree, request: Tree) -> list[str]:
 
 def _outcome(result: Result) -> Tree:
     ending = {"status": result.status, "steps": result.steps}
-    return ending | {"data_fingerprint": result.data_fingerprint} | result.metrics
+    learned = {name: it for name, it in result.metrics.items() if not name.endswith("_per_second")}
+    return ending | {"data_fingerprint": result.data_fingerprint} | learned
 
 
 def _parting(original: RunFolder, copy: RunFolder) -> list[str]:

@@ -44,8 +44,10 @@ class Feeding:
     ) -> Loader:
         """`passes` over the split, or `limit` of it, after `lead` batches for a sanity check."""
         size, team = int(self.config.data.eval_batch_size), self.team
-        tickets = evaluation_tickets(len(self.indexes[name]), size, team.rank, team.world)
-        tickets = tickets[: portion(limit, len(tickets))]
+        samples = len(self.indexes[name])
+        # In global batches, so that the number of processes doesn't change what is scored.
+        count = portion(limit, samples) * (self.config.data.batch_size if type(limit) is int else 1)
+        tickets = evaluation_tickets(samples, size, team.rank, team.world, min(count, samples))
 
         def stream() -> Iterable[Ticket]:
             return itertools.chain(tickets[:lead], *itertools.repeat(tickets, passes))
