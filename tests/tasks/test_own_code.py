@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+import expkit
 from expkit import ExpkitError, InputError
 from faults import at_step
 from running import EXACT, at, losses, tensors, tiny, train
@@ -99,6 +102,15 @@ def test_a_dataset_of_another_length_cannot_resume(tmp_path, monkeypatch):
     (tmp_path / "in_this_folder.py").write_text(code.format(100))
     with pytest.raises(InputError, match="data has changed"):
         train(tmp_path / "run", *words, "trainer.max_epochs=2")
+
+
+def test_modules_in_the_config_dir_are_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "beside_conf.py").write_text("from own_code import Points\n")
+    words = [*LINEAR, "task.dataset._target_=beside_conf.Points", f"run.dir={tmp_path}/run"]
+    expkit.train(words, config_dir=str(tmp_path))
+    sys.path.remove(str(tmp_path))
+    assert evaluated(tmp_path / "run", tmp_path / "val.json")["metrics"]["val/samples"] == 7
 
 
 def test_a_transform_is_seeded_by_the_sample(tmp_path, pictures):

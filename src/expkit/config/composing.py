@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,8 @@ class Composer:
                 raise InputError(f"The config folder {self.config_dir} does not exist.")
             place = f"file://{self.config_dir}"
             search_path.prepend("command-line", place, SearchPathQuery(provider="main"))
+            if self.config_dir not in sys.path:  # ranks inherit it, and find modules there
+                sys.path.append(self.config_dir)
         self.hydra = Hydra("expkit", ConfigLoaderImpl(search_path))
         self._options: dict[str, list[str]] = {}
 
