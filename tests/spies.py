@@ -87,8 +87,10 @@ class PartlyUsed(nn.Module):
         super().__init__()
         self.head, self.idle, self.tied, self.rare = (nn.Linear(3, num_classes) for _ in range(4))
         self.tied.weight = self.head.weight
+        self.tint = nn.Conv2d(3, 3, 1)  # contiguous in both layouts, with strides of its own
 
     def forward(self, images):
         colours = images.mean((2, 3))
         scores, bright = self.head(colours) + self.tied(colours**2), colours[:, :1] > 0.15
+        scores = scores + self.head(self.tint(images).mean((2, 3)))
         return scores + self.rare(colours) * bright if bright.any() else scores

@@ -117,7 +117,9 @@ def _broadcast(tensors: Iterable[Tensor]) -> None:
     sent = [(it, it.contiguous().view(-1).view(torch.uint8)) for it in tensors if it.numel()]
     handles = [hvd.broadcast_async_(raw, 0) for _, raw in sent]
     for (tensor, _), handle in zip(sent, handles, strict=True):
-        tensor.copy_(hvd.synchronize(handle).view(tensor.dtype).view(tensor.shape))
+        received = hvd.synchronize(handle)
+        if not tensor.is_contiguous():  # or it has arrived in place
+            tensor.copy_(received.view(tensor.dtype).view(tensor.shape))
 
 
 class _Rendezvous(RendezvousHTTPServer):
