@@ -40,6 +40,11 @@ def assert_alike(folder, reference):
     assert ours.metrics == pytest.approx(theirs.metrics, abs=1e-4)
 
 
+def await_gate(gate, leader):
+    wait_until(lambda: gate.exists() or leader.poll() is not None)
+    assert gate.exists(), leader.stdout.read()
+
+
 def test_the_same_command_on_two_hosts_runs_one_sweep(tmp_path, job, one_host):
     """On two devices each, so that fsdp shards within a host and replicates across them."""
     blocks = "[{strategy:[ddp]},{strategy:[fsdp],strategy.args.replicate_across_hosts:[true]}]"
@@ -108,13 +113,13 @@ def test_a_stored_request_stops_on_any_hosts_signal_and_survives_a_silent_host(
         return running(sys.executable, "-m", "expkit_launchers.host", folder.url, *place)
 
     with host(0, 2, address := free_address()) as first, host(1, 2, address) as second:
-        wait_until(gate.exists)
+        await_gate(gate, first)
         second.terminate()
         for process in (first, second):
             assert "Stopped. To continue" in ended(process, 1)
     assert (folder.result().status, folder.result().steps) == ("STOPPED", 2)
     with host(0, 2, address) as first, host(1, 2, address) as second:
-        wait_until(gate.exists)
+        await_gate(gate, first)
         family = descendants(first) + descendants(second)
         os.kill(second.pid, signal.SIGSTOP)
         ended(first, 1)
@@ -147,8 +152,7 @@ def test_two_hosts_with_their_own_disks_halve_the_fetching_and_one_finishes_alon
         with first.run(EXPKIT, "train", *words, *near.overrides()) as leader:
             wait_until(lambda: "Waiting for host 1" in leader.stdout.readline() or leader.poll())
             with second.run(EXPKIT, "train", *words, *far.overrides()) as late:
-                wait_until(lambda: gate.exists() or leader.poll() is not None)
-                assert gate.exists(), ended(leader, 0)
+                await_gate(gate, leader)
                 wait_until((first.disk / "run/checkpoints/step-00000080/checkpoint.json").exists)
                 late.kill()
                 assert "gathered to host 0" in ended(leader, 1)
