@@ -45,6 +45,9 @@ class Fault(Callback):
     def terminate(self, task):
         os.kill(os.getpid(), signal.SIGTERM)
 
+    def enough(self, task):
+        task.trainer.should_stop = True
+
     def hang(self, task):
         time.sleep(3600)
 

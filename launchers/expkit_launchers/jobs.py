@@ -26,10 +26,12 @@ from expkit.runs.result import Result, Status
 from expkit.runs.sweep import MANIFEST
 from expkit.runs.writer import is_alive
 from expkit.storage.opening import check_storage
+from expkit.storage.places import is_url, plain
 
 if TYPE_CHECKING:
     from expkit_launchers.cloud.bundle import Bundle
 
+_LENGTHS = ("trainer.max_epochs", "trainer.max_steps")
 COLD = "cold"  # as the value of RENTED: the job that a rented host runs next is `cold`
 
 
@@ -51,6 +53,7 @@ class Job:
     finished: Result | None = None  # if it has nothing left to do
     # It must not gain from what other jobs have cached.
     cold: bool = field(default_factory=lambda: os.environ.get(RENTED) == COLD)
+    notes: list[str] = field(default_factory=list)  # for the user, as it starts
     remote: str | None = None  # its folder in the bucket, if its own only collects from there
     code: "Bundle | None" = None  # for a rented machine
 
@@ -114,10 +117,14 @@ def plan(request: Config, origin: Origin, machine: Machine) -> Job:
     if RENTED not in os.environ and not is_offline(request):
         _check_not_away(request, folder, source, has_checkpoints=bool(last))
     stillborn = source.written_status() == Status.ERROR and not (last or (result and result.steps))
+    if not last:
+        _check_initial_weights(request)
     if asked is None or ran is None or stillborn:
         return Job(request, check(request, machine), folder, origin)
     changes = _changes(asked, ran, request)
-    if refused := {key: pair for key, pair in changes.items() if not among(key, MAY_CHANGE)}:
+    unused = () if last and last.header.progress.monitor.best is not None else ("run.monitor*",)
+    free = MAY_CHANGE + (() if result and result.status == Status.COMPLETE else unused)
+    if refused := {key: pair for key, pair in changes.items() if not among(key, free)}:
         listed = "".join(f"\n  {key}: {old} -> {new}" for key, (old, new) in refused.items())
         raise InputError(
             f"{folder.url} holds a run with other settings:{listed}\n"
@@ -129,7 +136,13 @@ def plan(request: Config, origin: Origin, machine: Machine) -> Job:
     finished = result and result.status == Status.COMPLETE
     if finished and any(among(key, LENGTH) for key in changes):
         finished = False
-    return Job(request, config, folder, origin, result if finished else None)
+    job = Job(request, config, folder, origin, result if finished else None)
+    if last and config.schedule.name in ("linear", "cosine") and changes.keys() & set(_LENGTHS):
+        job.notes.append(
+            f"The length has changed, so the rate now follows the {config.schedule.name} schedule "
+            "of a run that had the new length from the start."
+        )
+    return job
 
 
 def comparable(tree: Tree) -> Tree:
@@ -176,6 +189,12 @@ def _check_not_away(
         raise InputError(
             f"The {kept} of {folder.url} are in {source.url}; resume that to continue it here."
         )
+
+
+def _check_initial_weights(request: Config) -> None:
+    source = request.model.init_from
+    if source and not is_url(source) and not os.path.exists(plain(source)):
+        raise InputError(f"model.init_from={source} does not exist; give a run's folder or a file.")
 
 
 def _check_not_shorter(trainer: TrainerConfig, progress: Progress) -> None:

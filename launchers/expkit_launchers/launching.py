@@ -15,12 +15,14 @@ from expkit.errors import ExpkitError, InputError
 from expkit.runs.folder import RunFolder
 from expkit.runs.lease import Lease, catch_up
 from expkit.runs.result import Result, Status
+from expkit.runs.standing import POSTER
+from expkit.runs.writer import is_alive, sole_writer
 from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display, choices, summary
 from expkit_launchers.jobs import Job, plan
 from expkit_launchers.local import Outcome, resume_command
 from expkit_launchers.stopping import Stop
-from expkit_launchers.sweeps import Asked, Sweep, is_detached, overall
+from expkit_launchers.sweeps import Asked, Sweep, as_finished, is_detached, overall
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Launch:
     dry: bool = False
     in_place: bool = False  # each request already names its job's folder
     outcomes: list[Outcome] = field(default_factory=list)
+    _search: Stop | None = None
     _name: str = field(
         default_factory=lambda: time.strftime(f"%Y-%m-%d-%H-%M-%S-{secrets.token_hex(3)}")
     )
@@ -58,12 +61,30 @@ class Launch:
             prepare(rented)
         if not self.outcomes and not all(job.finished for job in jobs):
             display.say(f"If this is interrupted, continue with: {resume_command(self.folder)}")
-        with Stop().on_signals() as stop:
-            outcomes = sweep.run(stop) if self.is_sweep else [_run_alone(jobs[0], stop, display)]
+        for note in dict.fromkeys(note for job in jobs for note in job.notes):
+            display.say(note)
+        with (self._search or Stop()).on_signals() as stop:
+            if self.is_sweep:
+                outcomes = sweep.run(stop, searching=self._search is not None)
+            else:
+                outcomes = [_run_alone(jobs[0], stop, display)]
         self.outcomes += outcomes
         if stop.requests and self.is_sweep and any(outcome.error for outcome in outcomes):
             raise ExpkitError(f"Stopped. To continue: {resume_command(self.folder)}")
         return outcomes
+
+    @contextlib.contextmanager
+    def searching(self) -> Iterator[None]:
+        """Keeps the sweep RUNNING, and its folder held, between batches of trials."""
+        self._search = Stop()
+        with sole_writer(self.folder.store, self._search.request):
+            status = Status.ERROR
+            try:
+                yield
+                status = overall([outcome.result for outcome in self.outcomes])
+            finally:
+                if self.outcomes:
+                    self.folder.write_status(Status.STOPPED if self._search.requests else status)
 
     def _give_buckets(self, rented: list[Job]) -> None:
         """Hosts write to a bucket, so each job with a local folder needs one there too."""
@@ -95,9 +116,18 @@ class Launch:
     @contextlib.contextmanager
     def posted(self, board: RunFolder | None) -> Iterator[None]:
         """Keeps `run.status_dir` in step with the command as a whole."""
-        if board is None or self.dry:
+        # Where the run is live, this command is about to be refused, and the board is the run's.
+        if board is None or self.dry or is_alive(self.folder.store):
             yield
             return
+        with contextlib.ExitStack() as stack:
+            poster = board.child(POSTER).store
+            if not is_alive(poster):  # of commands that share a board, the first is watched
+                stack.callback(board.store.delete, POSTER)
+                stack.enter_context(sole_writer(poster, lambda: None))
+            yield from self._post(board)
+
+    def _post(self, board: RunFolder) -> Iterator[None]:
         board.write_status(Status.RUNNING, starting=True)
         status = Status.ERROR
         try:
@@ -120,7 +150,7 @@ def _run_alone(job: Job, stop: Stop, display: Display) -> Outcome:
     if not job.finished:
         return run_party([job], stop, display)[0]
     display.say("\n".join(["This run is already complete.", *summary(job.finished, job.config)]))
-    return Outcome(job.finished)
+    return as_finished(job.finished, job.config)
 
 
 def _check_detaching(jobs: list[Job]) -> None:

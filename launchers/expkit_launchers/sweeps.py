@@ -4,9 +4,11 @@ import itertools
 import os
 import queue
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 
-from expkit.config.changes import EXECUTION, among, differences
+from expkit.config.changes import EXECUTION, LENGTH, MAY_CHANGE, among, differences
+from expkit.config.expectations import misses
 from expkit.config.machine import Machine, this_machine
 from expkit.config.overrides import key_of
 from expkit.config.schema import Config, Tree, from_tree, leaves, to_tree
@@ -27,6 +29,7 @@ from expkit_launchers.stopping import Stop
 Asked = tuple[Config, Origin]
 
 _NO_IDENTITY = ("run.dir", "run.dry", "run.status_dir", "sweep.*")
+_BOOKKEEPING = tuple(set(MAY_CHANGE) - {*EXECUTION, *LENGTH})
 _TIMING_AXES = (*EXECUTION, "data.layout", "run.repeat", "run.probe")
 
 
@@ -47,13 +50,14 @@ class Sweep:
         self._by_overrides = {_gist(each): name for name, each in self.manifest.jobs.items()}
         frozen = {name: folder.child(name).read_tree(REQUEST) for name in self.manifest.jobs}
         self._by_config = {_identity(tree): name for name, tree in frozen.items() if tree}
-        # A secret may since have moved to another variable.
-        self._alike = {_identity(comparable(it)): name for name, it in frozen.items() if it}
+        # A secret may since have moved to another variable, and bookkeeping makes no other job.
+        trees = [to_tree(request) for request, _ in asked]
+        self._swept = _varying(trees)
+        self._alike = {self._likeness(it): name for name, it in frozen.items() if it}
         self._free = (f"{i}" for i in itertools.count() if f"{i}" not in self.manifest.jobs)
         self.jobs: dict[str, Job] = {}
         self.names = [self._add(request, origin, machine) for request, origin in asked]
-        first = to_tree(asked[0][0])
-        varying = {key for request, _ in asked for key in differences(first, to_tree(request))}
+        varying = _varying([*trees, *filter(None, frozen.values())])
         for job in self.jobs.values():
             job.cold = any(among(key, _TIMING_AXES) for key in varying)
         shared = set.intersection(*(set(origin.overrides) for _, origin in asked))
@@ -62,10 +66,11 @@ class Sweep:
             for name, job in self.jobs.items()
         }
 
-    def run(self, stop: Stop) -> list[Outcome]:
-        with sole_writer(self.folder.store, stop.request):
+    def run(self, stop: Stop, searching: bool) -> list[Outcome]:
+        """A search holds the folder and its status itself, from its first trials to its last."""
+        with nullcontext() if searching else sole_writer(self.folder.store, stop.request):
             self._freeze()
-            self.folder.write_status(Status.RUNNING, starting=True)
+            self.folder.write_status(Status.RUNNING, starting=not searching)
             self._failed, self._code = False, code_digest()
             status = Status.ERROR
             try:
@@ -81,14 +86,18 @@ class Sweep:
                 if any(map(is_detached, outcomes.values())):
                     status = Status.QUEUED  # from now on, its jobs say how it stands
             finally:
-                self.folder.write_status(status)
+                self.folder.write_status(Status.RUNNING if searching else status)
         return [outcomes[name] for name in self.names]
+
+    def _likeness(self, request: Tree) -> str:
+        pairs = leaves(comparable(request))
+        return repr([it for it in pairs if it[0] in self._swept or not among(it[0], _BOOKKEEPING)])
 
     def _add(self, request: Config, origin: Origin, machine: Machine) -> str:
         identity = _identity(to_tree(request))
         name = (
             self._by_config.get(identity)
-            or self._alike.get(_identity(comparable(to_tree(request))))
+            or self._alike.get(self._likeness(to_tree(request)))
             or self._by_overrides.get(_gist(origin.overrides))
         )
         if name in self.jobs and self._by_config.get(identity) != name:
@@ -147,7 +156,7 @@ class Sweep:
         )
         if first.finished:
             display.say(f"{titles}: already complete")
-            return {names[0]: Outcome(first.finished)}
+            return {names[0]: as_finished(first.finished, first.config)}
         if stop.requests or (self._failed and self.settings.fail_fast):
             return _unrun(names, party, Status.QUEUED, ExpkitError("It was not started."))
         display.say(titles if prefix else f"\n{titles}")
@@ -180,6 +189,13 @@ def _unrun(
     }
 
 
+def as_finished(result: Result, config: Config) -> Outcome:
+    """Its record stays as it is, but the command fails if it misses today's `run.expect`."""
+    figures = result.metrics | {"samples_per_second": result.samples_per_second or 0.0}
+    missed = " ".join(misses(config.run.expect, figures))
+    return Outcome(result, ExpkitError(f"run.expect was missed: {missed}") if missed else None)
+
+
 def is_detached(outcome: Outcome) -> bool:
     return outcome.result.status == Status.QUEUED and not outcome.error
 
@@ -189,6 +205,12 @@ def overall(results: list[Result]) -> Status:
     if statuses == {Status.COMPLETE}:
         return Status.COMPLETE
     return Status.ERROR if Status.ERROR in statuses else Status.STOPPED
+
+
+def _varying(requests: list[Tree]) -> set[str]:
+    first, *others = map(comparable, requests)
+    keys = {key for other in others for key in differences(first, other)}
+    return {key for key in keys if not among(key, _NO_IDENTITY)}
 
 
 def _identity(request: Tree) -> str:

@@ -118,3 +118,9 @@ def test_long_lines_are_scrubbed_in_one_pass(unit):
     for start in ("", "password=", "://", "?", "-----BEGIN PRIVATE KEY-----"):
         line = start + unit * (300_000 // len(unit))
         assert SECRET not in scrub(f"{line}\npassword={SECRET}")
+
+
+def test_a_secret_beside_a_reference_is_concealed(monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    concealed = conceal("task.run", "curl https://me:hunter2x@host/${NAME} > ${oc.env:OUT}")
+    assert "hunter2x" not in concealed and concealed.endswith("/${NAME} > ${oc.env:OUT}")

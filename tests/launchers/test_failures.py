@@ -7,6 +7,7 @@ import pytest
 from expkit import ExpkitError, InputError
 from expkit.cli import main
 from expkit.runs import checkpoints
+from expkit.runs.standing import standing_of
 from faults import at_step
 from running import alive, at, descendants, started, tiny, train, wait_until
 
@@ -57,6 +58,7 @@ def test_weights_that_are_not_finite_never_replace_a_good_checkpoint(tmp_path, p
 @pytest.mark.parametrize("ending", ["Ctrl-C", "SIGTERM to all", "SIGKILL"])
 def test_no_process_or_temporary_file_outlives_the_launcher(tmp_path, pictures, ending):
     run = [*tiny(pictures), *ENDLESS, "data=files_gcs", "storage.emulate=true"]
+    run.append(f"run.status_dir={tmp_path}/board")
     folder, temporary = tmp_path / "run", tmp_path / "tmp"
     temporary.mkdir()
     options = {"start_new_session": True, "env": os.environ | {"TMPDIR": str(temporary)}}
@@ -65,6 +67,7 @@ def test_no_process_or_temporary_file_outlives_the_launcher(tmp_path, pictures, 
         everyone = descendants(process)
         with pytest.raises(InputError, match=f"in use by process {process.pid}"):
             train(folder, *run)
+        assert standing_of(at(tmp_path / "board")).result.status == "RUNNING"
         if ending == "SIGTERM to all":
             for each in [process, *everyone]:
                 each.terminate()
@@ -75,6 +78,7 @@ def test_no_process_or_temporary_file_outlives_the_launcher(tmp_path, pictures, 
     assert len(everyone) > 8
     assert not list(temporary.glob("expkit*")) + list(temporary.glob("pymp*"))
     result = at(folder).result()
+    assert standing_of(at(tmp_path / "board")).result.status == result.status
     if ending == "SIGKILL":
         assert result.status == "ERROR"
         return

@@ -118,3 +118,10 @@ def test_submitit_runs_our_jobs(tmp_path, sweep):
     theirs = expkit.train([*sweep, "seed=0,1", "hydra/launcher=submitit_local", "-m"])
     assert [it.metrics for it in theirs] == [it.metrics for it in ours]
     assert (tmp_path / "sweep/report.html").exists()
+
+
+def test_bookkeeping_makes_no_new_jobs_and_an_added_timing_job_is_cold(tmp_path, sweep):
+    expkit.train([*sweep, "data.workers=0,1"])
+    again = expkit.train([*sweep, "data.workers=0,1", "checkpoint.keep=3"])
+    assert [result.folder[-1] for result in again] == ["0", "1"]
+    assert expkit.train([*sweep, "data.workers=2", "-m"])[0].caches["page"] == "cold"

@@ -54,3 +54,16 @@ def test_a_frozen_backbone_keeps_its_weights_and_statistics(tmp_path, pictures):
     before, after = tensors(tmp_path / "first", "best"), tensors(tmp_path / "second")
     changed = {name for name in after if name.startswith("weights") and before[name] != after[name]}
     assert changed == {"weights.model.4.weight", "weights.model.4.bias"}
+
+
+def test_bf16_gradients_are_right_where_a_feature_map_is_one_pixel():
+    layer, maps, gradients = (
+        network("model=resnet18").layer4[0].conv1,
+        torch.randn(8, 256, 1, 1),
+        [],
+    )
+    for mixed in (False, True):
+        with torch.autocast("cpu", enabled=mixed):
+            loss = layer(maps).float().square().sum()
+        gradients += torch.autograd.grad(loss, layer.weight)
+    assert (gradients[0] - gradients[1]).norm() < 0.03 * gradients[0].norm()

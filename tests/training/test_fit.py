@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from buckets import Faults, served_bucket
 from expkit import ExpkitError, InputError
 from expkit.config.schema import leaves
+from faults import at_step
 from running import at, command, losses, tensors, tiny, traced, train
 from samples import class_folders, wds_shards
 
@@ -174,7 +175,6 @@ def test_debug_overlays(tmp_path, pictures):
     ("override", "message"),
     [
         ("data.batch_size=40", "more than the 36 training samples"),
-        ("run.monitor=val/acuracy", "Did you mean val/accuracy"),
         ("model._target_=absent.Net", "absent.Net cannot be loaded"),
         ("model.args.wdth=3", "wdth"),
         ("model.pretrained=true", "has no hub weights"),
@@ -195,3 +195,25 @@ def test_a_limited_validation_scores_every_class_alike_on_any_ranks(tmp_path, pi
         folder = tmp_path / str(devices)
         train(folder, *run, f"trainer.limit_val_batches={limit}", f"hardware.devices={devices}")
         assert traced(folder, "val") == {1: [f"val/{name}/0.jpg" for name in "abc"]}
+
+
+def test_a_callback_that_ends_the_run_in_mid_step_loses_nothing(tmp_path, pictures):
+    run = [*tiny(pictures), "trainer.accumulate_grad_batches=2", "hardware.devices=1"]
+    result = train(tmp_path, *run, at_step("enough", 8))
+    assert (result.status, result.steps, len(losses(tmp_path))) == ("COMPLETE", 9, 9)
+    assert "val/loss" in at(tmp_path).metrics()[-1]
+    assert (tmp_path / "checkpoints/step-00000009/checkpoint.json").exists()
+
+
+def test_a_failed_validation_keeps_the_training_before_it(tmp_path, pictures):
+    with pytest.raises(ExpkitError, match="planted"):
+        train(tmp_path, *tiny(pictures), at_step("fail", 6, during="val"))
+    assert (tmp_path / "checkpoints/step-00000006/checkpoint.json").exists()
+
+
+def test_initial_weights_bring_their_normalisation_also_through_a_resume(tmp_path, pictures):
+    train(tmp_path / "first", *tiny(pictures), "trainer.max_steps=1", "model.mean=[0.1]")
+    for steps in (1, 2):
+        again = [f"model.init_from={tmp_path}/first", f"trainer.max_steps={steps}"]
+        train(tmp_path / "second", *tiny(pictures), *again)
+        assert at(tmp_path / "second").read_tree("config.yaml")["model"]["mean"] == [0.1]

@@ -104,6 +104,16 @@ def test_a_finished_run_is_left_alone_and_refuses_other_settings(tmp_path, pictu
     assert snapshot(tmp_path) == before
 
 
+def test_a_mistyped_monitor_can_be_corrected_without_losing_the_epoch(tmp_path, pictures, capsys):
+    with pytest.raises(InputError, match="Did you mean val/accuracy"):
+        train(tmp_path, *tiny(pictures), "trainer.max_epochs=1", "run.monitor=val/acc")
+    assert main(["resume", str(tmp_path), "run.monitor=val/loss", "trainer.max_epochs=2"]) == 0
+    shown = capsys.readouterr().out
+    assert "Continuing after step 6" in shown and "The length has changed" in shown
+    assert at(tmp_path).result().monitor.name == "val/loss"
+    assert main(["resume", str(tmp_path), "run.expect.val/loss.max=0"]) == 1
+
+
 def test_a_run_can_be_made_longer(tmp_path, pictures):
     run = [*tiny(pictures), *NOISY, "schedule=constant"]
     train(tmp_path / "grown", *run, "trainer.max_epochs=1")

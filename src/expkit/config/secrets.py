@@ -28,6 +28,7 @@ _NOT_SECRET = re.compile(
 _WORDS = re.compile(r"[a-z]{1,12}(?:[_./][a-z]{1,12})*")
 _CODE = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]+)+|-?\d+\.\d+\S{0,4}|\*+|[A-Z][a-z]+Str")
 _RANDOM = re.compile(r"[A-Za-z0-9]{16}|[A-Z]")
+_BRACED = re.compile(r"(\$\{[^{}]*(?:\{[^{}]*}[^{}]*)*})")
 _INTERPOLATION = re.compile(r"\$\{[\w.]+[:}]")
 _HYDRA_LITERAL = re.compile(r"[\[{]+[\w-]+:")
 _REFERENCE = r"\$\{oc\.env:\w+\}"
@@ -73,8 +74,13 @@ def conceal(key: str, value: Any) -> Any:
         return [conceal(f"{key}.{i}", item) for i, item in enumerate(value)]
     if isinstance(value, int) and len(str(value)) >= _SHORTEST and is_secret(key, str(value)):
         return f"${{oc.decode:{_reference(key, str(value))}}}"
-    if not isinstance(value, str) or _INTERPOLATION.search(value):
+    if not isinstance(value, str):
         return value
+    if _INTERPOLATION.search(value):  # a secret may stand beside a reference
+        pieces = _BRACED.split(value)
+        if len(pieces) > 1 and not is_secret(key, "".join(pieces[::2])):
+            pieces[::2] = [conceal(key, piece) for piece in pieces[::2]]
+        return "".join(pieces)
     if is_secret(key, value):
         return _reference(key, value)
     # The items of an override's mapping are concealed by name, once it is parsed.

@@ -1,8 +1,10 @@
 """From the `model` group to a network."""
 
+from functools import partial
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from expkit import targets
 from expkit.config.model import ModelConfig
@@ -32,8 +34,19 @@ def build_network(model: ModelConfig, **sizes: Any) -> nn.Module:
         ) from None
     if not isinstance(network, nn.Module):
         raise InputError(f"model._target_={model._target_} gave no torch.nn.Module.")
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and max(layer.stride) > 1:
+            layer.forward = partial(_strided_convolution, layer)  # type: ignore[method-assign]
     if model.freeze:
         parts.freeze_all_but_head(network)
     if model.activation_checkpointing:
         parts.checkpoint_activations(network)
     return network
+
+
+def _strided_convolution(layer: nn.Conv2d, maps: Tensor) -> Tensor:
+    """In bf16 on a CPU, torch's gives garbage gradients for a map that is one pixel across."""
+    if torch.is_autocast_enabled("cpu") and 1 in maps.shape[-2:]:
+        with torch.autocast("cpu", enabled=False):
+            return type(layer).forward(layer, maps.float())
+    return type(layer).forward(layer, maps)

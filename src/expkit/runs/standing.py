@@ -13,6 +13,7 @@ from expkit.runs.sweep import MANIFEST, Manifest
 from expkit.runs.writer import WRITER, is_alive
 
 RUN, SWEEP, BOARD = "run", "sweep", "status_dir"
+POSTER = ".poster"  # in a status_dir: held by the command that keeps it
 _AT_ONCE = 32  # jobs that are read, to hide a bucket's latency
 
 
@@ -43,6 +44,8 @@ def standing_of(folder: RunFolder) -> Standing:
         result = folder.result() or Result(status=Status.QUEUED)
     elif status := folder.written_status():
         result = Result(status=status)
+        if status == Status.RUNNING and _is_abandoned(folder):
+            result = Result(status=Status.ERROR, error="Its command was killed.")
     else:
         raise InputError(f"{folder.store.url_of(STATUS)} holds no status of expkit's.")
     word = (folder.store.get(START_TIME) or b"").strip()
@@ -73,7 +76,12 @@ def is_under_way(folder: RunFolder) -> bool:
     if status == Status.QUEUED:
         sweep = RunFolder.at(folder.url.rpartition("/")[0], folder.storage)
         return is_alive(sweep.store) or not sweep.store.stat(MANIFEST)
-    return status == Status.RUNNING and kind_of(folder) == BOARD
+    return status == Status.RUNNING and kind_of(folder) == BOARD and not _is_abandoned(folder)
+
+
+def _is_abandoned(board: RunFolder) -> bool:
+    poster = board.child(POSTER).store
+    return not is_alive(poster) and bool(poster.stat(WRITER))
 
 
 def is_rented_now(run: RunFolder) -> bool:

@@ -180,9 +180,12 @@ class Task(LightningModule):
         return moved
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        # A fused step unscales fp16 gradients itself, which is too late for clipping.
-        scaled = self.trainer.precision == "16-mixed" and self.trainer.gradient_clip_val
-        return build_optimizer(self.given.optimizer, self, may_fuse=not scaled)
+        # A fused step unscales fp16 gradients itself, which is too late for clipping. And where
+        # the scaler skips the first step, fused SGD goes on with uninitialised momentum.
+        optimizer = self.given.optimizer
+        unsafe = self.trainer.gradient_clip_val or "Adam" not in optimizer._target_
+        scaled = self.trainer.precision == "16-mixed"
+        return build_optimizer(optimizer, self, may_fuse=not (scaled and unsafe))
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         given = self.given

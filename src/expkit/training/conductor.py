@@ -14,7 +14,7 @@ from expkit.config.schema import Config
 from expkit.config.settle import max_seconds
 from expkit.data.batches import Batch
 from expkit.data.seeding import reseed
-from expkit.errors import InputError, suggest
+from expkit.errors import suggest
 from expkit.runs.checkpoints import Checkpoint, Header
 from expkit.runs.progress import Progress
 from expkit.runs.timeline import Timeline
@@ -26,12 +26,12 @@ from expkit.training.averaging import Average
 from expkit.training.epoch_ends import end_epoch_late
 from expkit.training.logbook import Logbook
 from expkit.training.saving import Saver
-from expkit.training.scoring import Scorer, Stopped, as_tensors, note_bad_samples
+from expkit.training.scoring import Refused, Scorer, Stopped, as_tensors, note_bad_samples
 from expkit.training.tally import Tally
 from expkit.training.team import Team
 from expkit.training.trace import Trace
 
-STOP, SAVE = "stop", "save"
+STOP, SAVE, END = "stop", "save", "end"  # a stopped run can continue; an ended one is complete
 
 
 @dataclass(eq=False)
@@ -52,6 +52,7 @@ class Conductor(Callback):
         self._average: Average | None = None
         self._task: Task | None = None  # none under run.probe=input
         self._put_off: set[str] | None = None  # wishes that wait for the epoch's last hooks
+        self._ending = False  # a user's hook has set `should_stop`
         self._saved_step = self.progress.step
         self._saved_at = self._began = time.monotonic()
 
@@ -132,6 +133,8 @@ class Conductor(Callback):
         tally, timeline = self.tally, self.timeline
         tally.add(batch, sums)
         self.team.link.beat()
+        if self._task and self._trainer.should_stop:  # put off until the step is whole
+            self._ending, self._trainer.should_stop = True, False
         if len(tally.step.ids) < self.config.trainer.accumulate_grad_batches:
             return
         self.trace.write("train", batch.ticket.step, np.concatenate(tally.step.ids))
@@ -140,6 +143,7 @@ class Conductor(Callback):
         if self._average:
             self._average.update(done)
         wishes = {SAVE} if timeline.ends_epoch(done) or (every and done % every == 0) else set()
+        wishes |= {END} if self._ending else set()
         alone_and_stopping = self.team.world == 1 and self.team.link.stop_requested
         if due or wishes or timeline.validates(done) or alone_and_stopping:
             self._follow_up(self._pool(wishes))
@@ -166,17 +170,22 @@ class Conductor(Callback):
 
     def _follow_up(self, wishes: set[str]) -> None:
         step = self.progress.step
-        if validates := self.timeline.validates(step):
+        validates = self.timeline.validates(step) or (
+            END in wishes and self.timeline.has_validation
+        )
+        if validates:
             if STOP in wishes or not self._validate():
                 wishes.add(STOP)  # a resume will validate first
-            elif self.progress.monitor.step == step or self.out_of_patience:
+            elif self.progress.monitor.step == step:
                 wishes.add(SAVE)
+            if self.out_of_patience or self._trainer.should_stop:
+                wishes.add(END)
         whole = not validates or self.progress.validated_step == step
         if self._task and self.timeline.ends_epoch(step) and whole:
             self._put_off = wishes
         else:
             self._grant(wishes)
-        if self.out_of_patience:
+        if END in wishes:
             self._trainer.should_stop = True
 
     def _grant(self, wishes: set[str]) -> None:
@@ -199,13 +208,17 @@ class Conductor(Callback):
         try:
             with self._average.in_place_of_weights() if self._average else nullcontext():
                 lightning_loop.validate_now(self._trainer)
+            metrics, name = self.scorer.metrics, progress.monitor.name
+            if name not in (known := [*metrics, *progress.metrics]):
+                advice = suggest(name, known)
+                raise Refused(f"run.monitor={name} is no metric of this task. {advice}")
         except Stopped:
             return False
-        metrics, name = self.scorer.metrics, progress.monitor.name
-        if name not in (known := [*metrics, *progress.metrics]):
-            raise InputError(
-                f"run.monitor={name} is no metric of this task. {suggest(name, known)}"
-            )
+        except Exception as error:
+            if isinstance(error, Refused) or self.team.world == 1:  # the training was sound
+                self._grant({SAVE})
+                self.wait_for_save()
+            raise
         progress.note_validation(metrics)
         progress.epochs[-1].validation_seconds += time.perf_counter() - began
         self._log(progress.step - 1, metrics)

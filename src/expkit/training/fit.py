@@ -24,7 +24,7 @@ from expkit.training.assembly import Assembly
 from expkit.training.conductor import Conductor
 from expkit.training.epoch_ends import AfterEpoch
 from expkit.training.evaluating import score, trained_task
-from expkit.training.initial_weights import load_initial_weights
+from expkit.training.initial_weights import adopt_normalisation, load_initial_weights, read_initial
 from expkit.training.logbook import Logbook
 from expkit.training.profiling import Profile, exchange_seconds
 from expkit.training.saving import Saver
@@ -64,6 +64,8 @@ class _Run:
         monitor = Monitor(config.run.monitor, config.run.monitor_mode)
         fresh = Progress(batch_size=config.data.batch_size, monitor=monitor)
         self.progress = self.resumed.header.progress if self.resumed else fresh
+        if self.progress.monitor.best is None:  # until it has been used, it may be corrected
+            self.progress.monitor = monitor
         self.announcer = Announcer(team, self.timeline, self.progress, assignment.result)
         self.trace = Trace(indexes)
         if team.leads:
@@ -78,13 +80,13 @@ class _Run:
         loader = self.assembly.train_loader(task, timeline, self.progress.step)
         conductor = self._conductor(loader)
         if config.run.probe == "input":
-            self._record_config()
+            self._record_config(conductor.logbook)
             _probe_input(loader, conductor)
             return
         loader.start()
         sanity = 0 if self.resumed else config.trainer.num_sanity_val_steps
         validation = self._validation_loader(sanity, conductor.scorer)
-        self._record_config()
+        self._record_config(conductor.logbook)
         trainer = self.assembly.trainer(
             [AfterEpoch(conductor.after_epoch), conductor.scorer, *self._callbacks(), conductor],
             conductor.logbook.loggers if conductor.logbook else [],
@@ -128,6 +130,12 @@ class _Run:
 
     def _task(self) -> Task:
         config, step, total = self.config, self.progress.step, self.timeline.total_steps
+        initial = None
+        if self.resumed:
+            adopt_normalisation(config.model, self.resumed.header.preprocessing)
+        elif config.model.init_from:
+            initial = read_initial(config.model.init_from, config.storage)
+            adopt_normalisation(config.model, initial.preprocessing)
         pretrained = config.model.pretrained
         config.model.pretrained = pretrained and not self.resumed  # no need for the hub then
         task = self.assembly.task(self.timeline)
@@ -136,9 +144,9 @@ class _Run:
             config.run.monitor = self.progress.monitor.name = task.monitor
         if self.resumed:
             self.team.tell(Line(f"Continuing after step {step} of {total}."))
-        elif source := config.model.init_from:
+        elif initial:
             classes = task.given.classes if task.has_head else None
-            self._note(load_initial_weights(task.network, source, classes, config.storage))
+            self._note(load_initial_weights(task.network, initial, classes))
             task.weights_loaded()
         return task
 
@@ -190,12 +198,14 @@ class _Run:
         if window := self.config.run.profile_steps:
             yield Profile(window, self.folder, self.team, self.announcer.result.operators)
 
-    def _record_config(self) -> None:
+    def _record_config(self, logbook: Logbook | None) -> None:
         config, result = self.config, self.announcer.result
         self.assembly.settle_input()
         result.caches["decoded"] = "cold" if config.data.decoded_cache_gb else "off"
         if self.team.leads:
             self.folder.write_tree(CONFIG, to_tree(config))
+        if logbook:
+            logbook.describe(to_tree(config))
         self.team.tell(config)
 
     def _measure_communication(self, task: Task) -> None:

@@ -2,18 +2,14 @@
 
 import csv
 import io
-import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
-from pathlib import Path
 from types import TracebackType
 
-from lightning.pytorch.loggers import Logger
-
-from expkit import targets
 from expkit.config.records import LoggerConfig
 from expkit.runs.folder import METRICS, RunFolder
-from expkit.runs.journal import Journal, local_path, rewrite_journal
+from expkit.runs.journal import Journal, rewrite_journal
+from expkit.training.dashboard import Dashboard
 
 Row = dict[str, float]
 
@@ -27,15 +23,9 @@ class Logbook:
         self._folder, self._stack = folder, ExitStack()
         self._held: Row = {}  # the latest step's, which a validation may still add to
         self._rewrite([row for row in folder.metrics() if row["step"] < first_step])
-        # Loggers append to files, so for a bucket they write here, and closed files are moved.
-        self._spool = None if local_path(folder.store) else tempfile.TemporaryDirectory()
-        self.loggers: list[Logger] = []
-        if logger._target_:
-            place = self._spool.name if self._spool else folder.url
-            args = dict(logger.args)
-            if logger._target_.endswith("TensorBoardLogger") and first_step:
-                args["purge_step"] = first_step
-            self.loggers.append(targets.call(logger._target_, "logger", args=args, save_dir=place))
+        self._dashboard = Dashboard(folder, logger, first_step)
+        self.loggers = self._dashboard.loggers
+        self.describe, self.move_logger_files = self._dashboard.describe, self._dashboard.move_files
 
     def add(self, step: int, epoch: int, values: Row) -> None:
         if self._held.get("step") != step:
@@ -60,16 +50,6 @@ class Logbook:
         """Makes the written rows last. Any thread may call it."""
         self._journal.flush()
 
-    def move_logger_files(self) -> None:
-        if not self._spool:
-            return
-        for logger in self.loggers:
-            if type(logger).__name__ == "TensorBoardLogger":  # its next row starts a new file
-                logger.finalize("success")
-                for path in Path(self._spool.name).rglob("events.*"):
-                    self._folder.store.put(str(path.relative_to(self._spool.name)), path)
-                    path.unlink()
-
     def _rewrite(self, rows: list[Row]) -> None:
         self._columns = list(
             dict.fromkeys(["step", "epoch", *(key for row in rows for key in row)])
@@ -93,11 +73,7 @@ class Logbook:
     ) -> None:
         self.write_held()
         self._stack.close()
-        for logger in self.loggers:
-            logger.finalize("failed" if error else "success")
-        self.move_logger_files()
-        if self._spool:
-            self._spool.cleanup()
+        self._dashboard.close(failed=error is not None)
 
 
 def _cell(value: float | str) -> str:

@@ -23,15 +23,19 @@ class Stopped(ExpkitError):
     """Raised on all ranks at once, when any was asked to stop."""
 
 
+class Refused(InputError):
+    """Raised on all ranks at once too, so they can still save together."""
+
+
 def note_bad_samples(known: dict[str, str], found: list[dict[str, str]], limit: int) -> None:
     for samples in found:
         known |= samples
     if len(known) > limit:
         sample, cause = next(reversed(known.items()))
         count = f" That makes {len(known)} damaged samples." if limit else ""
-        raise InputError(
-            f"The sample {sample} is damaged: {cause}.{count} Repair or remove it, or raise "
-            f"data.max_bad_samples (now {limit}) to skip it."
+        raise Refused(
+            f"The sample {sample} is damaged: {cause}.{count} To continue this run, leave it in "
+            f"place and raise data.max_bad_samples (now {limit}); or repair it, and start anew."
         )
 
 
@@ -139,5 +143,6 @@ def not_finite(name: str, value: float, step: int, precision: str) -> str:
     wider = "" if precision in ("32-true", "64-true") else ", or use hardware.precision=32-true"
     return (
         f"{name} is not finite ({value}) at step {step}, with precision {precision}. "
-        f"Lower optimizer.lr, set trainer.gradient_clip_val{wider}. Earlier checkpoints are kept."
+        "Earlier checkpoints are kept: start a new run from them with model.init_from, and lower "
+        f"optimizer.lr or set trainer.gradient_clip_val{wider}."
     )
