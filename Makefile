@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 XLA_INSTALLED := .venv-xla/.installed
 
-.PHONY: install install-horovod install-xla run test test-slow test-xla lint
+.PHONY: install install-horovod install-xla run test test-slow test-xla docs lint
 
 install: $(INSTALLED)
 
@@ -38,6 +38,11 @@ test-slow: install
 # Its first start leaves the bytecode that the install skipped.
 test-xla: install install-xla
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 -m xla tests/strategies
+
+# Rewrites what is generated from the schema.
+docs: install
+	$(BIN)/python -m expkit.config.reference > docs/config.md
+	UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/config/test_experiments.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ def test_a_wheel_carries_the_configs_and_the_plugins(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     script = """if True:
         import sys
-        sys.path = [sys.argv[1], *(place for place in sys.path if not place.startswith(tuple(sys.argv[2:])))]
+        sys.path = [sys.argv[1], *(place for place in sys.path if place not in sys.argv[2:])]
         from expkit.cli import main
         sys.exit(main(["train", "strategy=fsdp", "data=wds_gcs", "-m", "run.dry=true"]))"""
     places = [tmp_path / "site", ROOT / "src", ROOT / "launchers"]

@@ -1,10 +1,11 @@
 """What the user sees of a job: a bar on a terminal, plain lines elsewhere, and a summary."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from expkit.config.fields import AUTO
 from expkit.config.schema import Config, leaves, to_tree
@@ -25,10 +26,16 @@ class Display:
 
     def say(self, text: str) -> None:
         self._last_line = time.monotonic()
-        print(self._prefix + scrub(text), flush=True)
+        self._print(text, sys.stdout)
 
     def complain(self, text: str) -> None:
-        print(self._prefix + scrub(text), file=sys.stderr, flush=True)
+        self._print(text, sys.stderr)
+
+    def _print(self, text: str, stream: TextIO) -> None:
+        try:
+            print(self._prefix + scrub(text), file=stream, flush=True)
+        except OSError:  # a closed pipe or terminal is no reason to lose the run
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
     def show(self, event: Any) -> None:
         quiet_for = time.monotonic() - self._last_line

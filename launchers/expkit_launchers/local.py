@@ -15,6 +15,7 @@ from expkit.config.settle import world_size
 from expkit.data.decoded_cache import shared_file
 from expkit.errors import ExpkitError
 from expkit.runs.assignment import Assignment
+from expkit.runs.checkpoints import latest
 from expkit.runs.folder import REQUEST, RunFolder
 from expkit.runs.provenance import record_provenance
 from expkit.runs.result import Result, Status
@@ -77,6 +78,8 @@ class _LocalRun:
         warm_server(self.config, FIT)  # it imports torch while the data is indexed
         job.folder.write_tree(REQUEST, to_tree(job.request))
         job.folder.write_status(Status.RUNNING, starting=True)
+        if last := latest(job.folder):  # so that a start that fails loses nothing of the result
+            last.header.progress.fill(self.result)
         job.folder.write_result(self.result)
         try:
             self._train()

@@ -78,9 +78,9 @@ def _adopt(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[
         index = kept_index.fetch(run, split, scratch / "kept" / split)
         try:
             if index.local:
-                index = kept_index._converted_again(index, split, store, config)
+                index = kept_index.converted_again(index, split, store, config)
             else:
-                index = replace(index, objects=kept_index._present(index.objects, store, False))
+                index = replace(index, objects=kept_index.present(index.objects, store, False))
         except InputError as error:
             which = re.search(r"began: (.*) was replaced", str(error))
             why = f"{which[1]} is missing or has another size." if which else error

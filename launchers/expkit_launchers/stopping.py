@@ -1,15 +1,20 @@
-"""Ctrl-C, SIGTERM and `expkit stop`: the first asks jobs to save and end, the second kills them."""
+"""Signals and `expkit stop` ask jobs to save and end. A second Ctrl-C kills them."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+_ECHO_SECONDS = 0.3
 
 
 class Stop:
     def __init__(self) -> None:
         self.requests = 0
+        self._first = math.inf  # when the first signal came
         self._interruptible = False
 
     def request(self) -> None:
@@ -20,7 +25,9 @@ class Stop:
 
     @contextmanager
     def on_signals(self) -> Iterator["Stop"]:
-        signums = (signal.SIGINT, signal.SIGTERM) if _in_main_thread() else ()
+        signums = [signal.SIGINT, signal.SIGTERM] if _in_main_thread() else []
+        if signums and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signums.append(signal.SIGHUP)
         before = {signum: signal.signal(signum, self._handle) for signum in signums}
         try:
             yield self
@@ -39,8 +46,11 @@ class Stop:
         finally:
             self._interruptible = False
 
-    def _handle(self, *_: Any) -> None:
-        self.requests += 1
+    def _handle(self, signum: int, _: Any) -> None:
+        # Schedulers and wrappers repeat their signals; only a person's second Ctrl-C means "now".
+        self._first = min(self._first, time.monotonic())
+        insists = signum == signal.SIGINT and time.monotonic() - self._first > _ECHO_SECONDS
+        self.requests = max(self.requests + insists, 1)
         if self._interruptible:
             self._interruptible = False
             raise KeyboardInterrupt

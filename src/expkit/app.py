@@ -82,6 +82,11 @@ class _App:
             given = [grammar.key_of(override) for override in self._overrides]
             if "direction" in self._sweeper and "hydra.sweeper.direction" not in given:
                 extra.append(f"hydra.sweeper.direction={monitor_of(self.common)[1]}imize")
+            if "seed" in self._sweeper.get("sampler", {}) and self._sweeper.sampler.seed is None:
+                # The same command then asks for the same trials, and finds them done.
+                extra.append(f"hydra.sweeper.sampler.seed={self.common.seed % 2**32}")
+            if self._foreign and _is_ours(self._launcher) and not self.jobs.dry:
+                stack.enter_context(self.jobs.searching())
             self._composer.hydra.multirun(
                 self._composer.config_name, self, [*self._overrides, *extra], False
             )

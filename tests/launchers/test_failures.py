@@ -71,6 +71,7 @@ def test_no_process_or_temporary_file_outlives_the_launcher(tmp_path, pictures, 
         if ending == "SIGTERM to all":
             for each in [process, *everyone]:
                 each.terminate()
+            process.send_signal(signal.SIGHUP)
         else:
             os.killpg(process.pid, signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
         shown = process.stdout.read()

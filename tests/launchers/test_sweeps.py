@@ -106,7 +106,8 @@ def test_optuna_searches_on_the_monitor_and_the_report_names_the_winner(tmp_path
     search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=2"]
     search += ["optimizer.lr=tag(log,interval(1e-4,0.1))", "run.monitor=val/loss", "-m"]
     results = expkit.train([*sweep, *search])
-    assert len(results) == 4
+    assert len(results) == 4 and (tmp_path / "sweep/status.txt").read_text() == "COMPLETE\n"
+    assert expkit.train([*sweep, *search]) == results
     best = at(min(results, key=lambda result: result.monitor.best).folder)
     report = (tmp_path / "sweep/report.md").read_text()
     assert re.search(rf"Winner.* in folder {best.url[-1]}\.", report)

@@ -179,3 +179,15 @@ def test_a_dry_run_gives_the_size_of_a_large_model(capsys, size, count):
     said = capsys.readouterr().out
     assert f"{count} parameters" in said
     assert "estimated memory per device" in said
+
+
+def test_grouping_a_batch_by_length_changes_no_score(tmp_path):
+    run = [
+        *texts.text_classification(tmp_path / "data"),
+        "trainer.max_steps=2",
+        "dataset.val=train.csv",
+    ]
+    grouped = train(tmp_path / "grouped", *run, "data.eval_batch_size=36")
+    plain = train(tmp_path / "plain", *run, "data.eval_batch_size=6")
+    assert grouped.metrics["val/samples"] == 36
+    assert grouped.metrics == pytest.approx(plain.metrics, abs=1e-5)

@@ -25,6 +25,7 @@ def test_the_headline_command_learns_quietly_and_leaves_a_whole_record(tmp_path)
     assert yaml.safe_load((folder / "request.yaml").read_text())["data"]["workers"] == "auto"
     ran = yaml.safe_load((folder / "config.yaml").read_text())
     assert [key for key, value in leaves(ran) if value == "auto"] == []
+    assert "epoch 10/10" in (folder / "logs/rank-0.log").read_text()
     assert (folder / "logs/rank-1.log").read_text() == "Rank 1 of 2, local rank 1\n"
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
     assert [it.value for it in events.Scalars("train/loss")] == pytest.approx(losses(folder))

@@ -142,6 +142,7 @@ def test_added_files_change_nothing_and_a_replaced_one_is_an_error(tmp_path, pic
     (data / "train/b/3.jpg").write_bytes(picture("other"))
     with pytest.raises(InputError, match=r"train/b/3.jpg was replaced"):
         train(tmp_path / "replaced", *run)
+    assert at(tmp_path / "replaced").result().steps == 4
 
 
 def test_a_run_continues_from_a_bucket_that_holds_the_same_data(tmp_path, pictures, monkeypatch):

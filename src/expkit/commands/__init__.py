@@ -1,1 +1,1 @@
-"""One module for each command: `configure` declares its arguments, and `run` gives its exit code."""
+"""A module for each command: `configure` declares its arguments, `run` gives its exit code."""

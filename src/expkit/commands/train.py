@@ -13,7 +13,9 @@ from expkit.config.composing import Composer, plain_errors, typed
 from expkit.config.schema import to_tree
 from expkit.config.secrets import conceal
 
-_GROUPS = "task model strategy dataset data reading hardware optimizer schedule logger debug experiment"
+_GROUPS = (
+    "task model strategy dataset data reading hardware optimizer schedule logger debug experiment"
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

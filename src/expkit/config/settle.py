@@ -89,6 +89,8 @@ def _check_groups(config: Config) -> None:
 
 def _check_lengths(config: Config) -> None:
     trainer, schedule, window = config.trainer, config.schedule, config.run.profile_steps
+    if trainer.max_epochs == -1 and (trainer.max_steps or -1) < 0:
+        raise InputError("The schedule needs a length; give trainer.max_epochs or max_steps one.")
     for key in ("max_epochs", "max_steps", "limit_train_batches"):
         if getattr(trainer, key) == 0:
             raise InputError(f"trainer.{key}=0 leaves nothing to train; give 1 or more.")
@@ -97,7 +99,13 @@ def _check_lengths(config: Config) -> None:
     for key in ("limit_train_batches", "limit_val_batches", "val_check_interval"):
         if isinstance(value := getattr(trainer, key), float) and value > 1:
             raise InputError(f"trainer.{key}={value} is neither a share nor a whole number.")
-    if config.dataset.test and not trainer.enable_checkpointing:
+    tests = {"dataset.test": config.dataset.test, "dataset.test_shards": config.dataset.test_shards}
+    read = "dataset.test_shards" if config.data.layout == "wds" else "dataset.test"
+    if any(tests.values()) and not tests[read] and config.dataset.kind == "images":
+        raise InputError(
+            f"With data.layout={config.data.layout}, the test split is {read}; set it."
+        )
+    if any(tests.values()) and not trainer.enable_checkpointing:
         raise InputError("dataset.test is scored from a checkpoint; turn checkpointing on.")
     if trainer.max_time:
         max_seconds(trainer.max_time)

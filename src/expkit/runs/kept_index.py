@@ -40,9 +40,9 @@ def reopen(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[
     for split in source["splits"]:
         index = fetch(run, split, scratch / "kept" / split)
         if index.local:
-            index = _converted_again(index, split, store, config)
+            index = converted_again(index, split, store, config)
         else:
-            index = replace(index, objects=_present(index.objects, store, same_objects))
+            index = replace(index, objects=present(index.objects, store, same_objects))
         folders[split] = scratch / "index" / split
         index.save(folders[split])
     return folders
@@ -65,7 +65,7 @@ def _place(store: Store) -> str:
     return store.identity if store.remote else f"{socket.gethostname()}:{store.identity}"
 
 
-def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
+def present(kept: Listing, store: Store, same_objects: bool) -> Listing:
     if len(kept) <= _FEW:
         found = Listing.of(filter(None, map(store.stat, kept.names)))
     else:
@@ -85,12 +85,12 @@ def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
     return replace(kept, versions=versions)
 
 
-def _converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
+def converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
     """A converted copy lives in one host's cache, which may have gone."""
     fresh = index_splits(store, config).splits[split]
     if kept.same_samples(fresh):
         return fresh
-    return replace(kept, objects=_present(kept.objects, store, same_objects=False))
+    return replace(kept, objects=present(kept.objects, store, same_objects=False))
 
 
 def _changed(where: str, count: int) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from expkit.runs.result import Epoch, Monitor, known_fields
+from expkit.runs.result import Epoch, Monitor, Result, known_fields
 
 
 @dataclass
@@ -25,6 +25,12 @@ class Progress:
         progress.epochs = [known_fields(Epoch, epoch) for epoch in values["epochs"]]
         progress.monitor = known_fields(Monitor, values["monitor"])
         return progress
+
+    def fill(self, result: Result) -> Result:
+        result.steps, result.epochs = self.step, self.epochs
+        result.metrics, result.monitor = dict(self.metrics), self.monitor
+        result.data_fingerprint, result.bad_samples = self.fingerprint or None, self.bad_samples
+        return result
 
     def note_validation(self, metrics: dict[str, float]) -> None:
         self.metrics |= metrics

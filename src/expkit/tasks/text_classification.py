@@ -1,6 +1,7 @@
 """A class for each text, or pair of texts."""
 
 import inspect
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from expkit.data.text.records import RecordView
 from expkit.tasks.base import Setup, Sums
 from expkit.tasks.classification import Classifier
 from expkit.tasks.texts import TextTask
+
+_GROUPS = (0, 0.55, 0.88, 1)  # shares of a batch, by length, that are padded alike
+_FEWEST_TO_GROUP = 16
 
 
 class TextClassification(TextTask, Classifier):
@@ -30,7 +34,22 @@ class TextClassification(TextTask, Classifier):
         return RecordView(self._padding, self.length)
 
     def logits(self, batch: Batch) -> Tensor:
-        output = self.model(**self._arguments(batch["tokens"], batch["mask"], batch["segments"]))
+        inputs = [batch[name] for name in ("tokens", "mask", "segments")]
+        count, width = batch["mask"].shape
+        if self.device.type != "cpu" or count < _FEWEST_TO_GROUP:
+            return self._logits(*inputs)
+        # A CPU pays for every padded token, and a few long texts set a batch's width.
+        lengths, order = (
+            (batch["mask"].bool() * torch.arange(1, width + 1)).amax(1).sort(stable=True)
+        )
+        parts = []
+        for start, stop in pairwise(round(share * count) for share in _GROUPS):
+            longest = max(int(lengths[stop - 1]), 1)
+            parts.append(self._logits(*(it[order[start:stop], :longest] for it in inputs)))
+        return torch.cat(parts)[order.argsort()]
+
+    def _logits(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
+        output = self.model(**self._arguments(tokens, mask, segments))
         return getattr(output, "logits", output)
 
     def _arguments(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> dict[str, Tensor]:

@@ -35,12 +35,7 @@ class Announcer:
         self.team.tell(self.current())
 
     def current(self) -> Result:
-        result, progress = self.result, self.progress
-        result.steps, result.epochs = progress.step, progress.epochs
-        result.metrics, result.monitor = dict(progress.metrics), progress.monitor
-        result.data_fingerprint = progress.fingerprint or None
-        result.bad_samples = progress.bad_samples
-        return result
+        return self.progress.fill(self.result)
 
     def _epoch(self) -> str:
         return f"epoch {len(self.progress.epochs)}/{self.timeline.epochs}"

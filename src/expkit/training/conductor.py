@@ -105,7 +105,8 @@ class Conductor(Callback):
         self.end_batch(batch, outputs["sums"])
 
     def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
-        if self.team.world > 1:  # rank 0's statistics are the ones that a checkpoint keeps
+        # Rank 0's statistics are the ones that a checkpoint keeps. XLA's are global already.
+        if self.team.world > 1 and task.device.type != "xla":
             for buffer in task.buffers():
                 dist.broadcast(buffer, 0)
 

@@ -82,6 +82,8 @@ class Saver:
                 checkpoints.prune(self._run, header.progress, self._keep)
         except (OSError, ExpkitError) as error:
             raise ExpkitError(f"The checkpoint {folder.url} could not be saved: {error}") from None
+        # Or a rank that is about to fail would get rank 0 killed in mid-commit
+        self._team.gather(None, self._group)
 
 
 def _is_finite(tensor: Tensor, may_be_infinite: bool) -> bool:

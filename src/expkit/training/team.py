@@ -15,7 +15,7 @@ from torch import Tensor
 
 from expkit.config.schema import Config
 from expkit.errors import InputError
-from expkit.runs.assignment import Link, Seat
+from expkit.runs.assignment import Line, Link, Seat
 
 T = TypeVar("T")
 
@@ -72,6 +72,8 @@ class Team:
         """Sends the launcher what all ranks know."""
         if self.leads:
             self.link.send(event)
+            if isinstance(event, Line):
+                print(event.text, flush=True)  # into its log too
 
     def leave(self) -> None:
         dist.barrier(self.group)  # or a rank that is still reading finds its peer gone, and aborts

@@ -77,8 +77,8 @@ def _failure(error: BaseException) -> Failure:
     if isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY):
         traceback.print_exception(error)
         return Failure(
-            "Out of memory. Lower data.batch_size or data.eval_batch_size, or keep the batch and "
-            "raise trainer.accumulate_grad_batches.",
+            "Out of memory. Lower data.batch_size; or, to continue this run, raise "
+            "trainer.accumulate_grad_batches or lower data.eval_batch_size.",
             1,
         )
     summary = traceback.format_exception_only(error)[-1].strip()

@@ -12,6 +12,7 @@ model:
   name: mnist_convnet
   _target_: expkit.models.small.MnistConvnet
   kind: images
+  causal: null
   args: {}
   pretrained: false
   init_from: null
@@ -24,10 +25,21 @@ strategy:
   name: auto
   _target_: expkit.strategies.ddp.Replicated
   spreads: true
+  spans_hosts: true
+  splits_cpu: true
+  one_process: false
+  fresh: false
+  accelerators: [cpu, cuda]
+  precisions: [32-true, bf16-mixed, 16-mixed, bf16-true, 64-true]
+  compiles: true
+  needs: null
+  install: null
+  backend: auto
   args: {}
 dataset: {name: mnist, kind: images, maker: null, indexer: expkit.data.indexing.pictures, path: mnist,
   train: train.tar.gz, val: test.tar.gz, test: null, train_shards: train.tar.gz, val_shards: test.tar.gz,
-  test_shards: null, val_fraction: 0.1, group_by: null, image_size: 28, num_classes: null}
+  test_shards: null, val_fraction: 0.1, group_by: null, image_size: 28, num_classes: null, text_column: text,
+  label_column: label, header: auto, encoding: utf-8-sig, tokenizer: auto, max_length: 128}
 storage:
   name: local
   _target_: expkit.storage.local.open_local
@@ -57,20 +69,58 @@ augment:
   policy: none
   randaugment_ops: 2
   randaugment_magnitude: 9
+  transform: null
   erase: 0.0
   mixup: 0.0
   cutmix: 0.0
   eval_crop: 1
   interpolation: auto
 hardware:
+  cloud: null
+  project: null
+  zone: null
+  far_zones: false
+  machine_type: null
+  chips: 0
+  gpu_type: null
+  image: null
+  disk_gb: 200
+  disk_type: pd-balanced
+  spot: false
+  reservation: null
+  network: default
+  subnetwork: null
+  public_ip: true
+  service_account: null
+  check_account: true
+  owner: null
+  labels: {}
+  timeout_min: 1440.0
+  grace_min: 5.0
+  queue_min: 60.0
+  max_restarts: 3
+  detach: false
+  share_machine: auto
+  staging: null
+  setup: []
+  pip: []
+  python: null
+  secret_manager: []
+  endpoint: null
+  root: /opt/expkit
   name: auto
   accelerator: auto
   devices: auto
   nodes: 1
   many_hosts: false
+  address: null
+  node_rank: auto
+  join_timeout_s: 900.0
+  lost_timeout_s: 60.0
   precision: auto
   compile: auto
   threads: auto
+  pin_cores: auto
   env: {}
 optimizer:
   name: adam

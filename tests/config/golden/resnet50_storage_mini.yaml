@@ -12,6 +12,7 @@ model:
   name: small_cnn
   _target_: expkit.models.small.small_cnn
   kind: images
+  causal: null
   args: {width: 64}
   pretrained: false
   init_from: null
@@ -24,10 +25,21 @@ strategy:
   name: auto
   _target_: expkit.strategies.ddp.Replicated
   spreads: true
+  spans_hosts: true
+  splits_cpu: true
+  one_process: false
+  fresh: false
+  accelerators: [cpu, cuda]
+  precisions: [32-true, bf16-mixed, 16-mixed, bf16-true, 64-true]
+  compiles: true
+  needs: null
+  install: null
+  backend: auto
   args: {}
 dataset: {name: shapes, kind: images, maker: expkit.data.shapes.make, indexer: expkit.data.indexing.pictures,
-  path: shapes, train: val, val: val, test: null, train_shards: shards/val-*.tar, val_shards: shards/val-*.tar,
-  test_shards: null, val_fraction: 0.1, group_by: null, image_size: 64, num_classes: null}
+  path: shapes, train: val, val: null, test: null, train_shards: shards/val-*.tar, val_shards: null, test_shards: null,
+  val_fraction: 0.0, group_by: null, image_size: 64, num_classes: null, text_column: text, label_column: label,
+  header: auto, encoding: utf-8-sig, tokenizer: auto, max_length: 128}
 storage:
   name: local
   _target_: expkit.storage.local.open_local
@@ -57,20 +69,58 @@ augment:
   policy: none
   randaugment_ops: 2
   randaugment_magnitude: 9
+  transform: null
   erase: 0.0
   mixup: 0.0
   cutmix: 0.0
   eval_crop: 1.0
   interpolation: auto
 hardware:
+  cloud: null
+  project: null
+  zone: null
+  far_zones: false
+  machine_type: null
+  chips: 0
+  gpu_type: null
+  image: null
+  disk_gb: 200
+  disk_type: pd-balanced
+  spot: false
+  reservation: null
+  network: default
+  subnetwork: null
+  public_ip: true
+  service_account: null
+  check_account: true
+  owner: null
+  labels: {}
+  timeout_min: 1440.0
+  grace_min: 5.0
+  queue_min: 60.0
+  max_restarts: 3
+  detach: false
+  share_machine: auto
+  staging: null
+  setup: []
+  pip: []
+  python: null
+  secret_manager: []
+  endpoint: null
+  root: /opt/expkit
   name: auto
   accelerator: auto
   devices: auto
   nodes: 1
   many_hosts: false
+  address: null
+  node_rank: auto
+  join_timeout_s: 900.0
+  lost_timeout_s: 60.0
   precision: 32-true
   compile: auto
   threads: auto
+  pin_cores: auto
   env: {}
 optimizer:
   name: sgd
@@ -91,7 +141,7 @@ trainer:
   gradient_clip_val: null
   gradient_clip_algorithm: norm
   limit_train_batches: 1.0
-  limit_val_batches: 0
+  limit_val_batches: 1.0
   overfit_batches: 0
   check_val_every_n_epoch: 1
   val_check_interval: null
@@ -125,7 +175,7 @@ run:
 sweep:
   blocks:
   - reading: [plain, default]
-    strategy: [single]
+    strategy: [single, dp]
     data: [files_local, files_gcs]
   - reading: [plain, default]
     strategy: [ddp, fsdp]

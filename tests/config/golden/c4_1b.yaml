@@ -1,0 +1,183 @@
+seed: 0
+task:
+  name: language_model
+  _target_: expkit.tasks.language_model.LanguageModel
+  kind: text
+  monitor: val/loss
+  args: {}
+  logits_at_once: 33554432
+  new_tokens: 200
+  temperature: 0.8
+  top_k: 200
+model:
+  name: gpt_1b
+  _target_: expkit.models.gpt.build
+  kind: text
+  causal: true
+  args: {layers: 16, width: 2048, heads: 32, kv_heads: 8, feed_forward: 8192, vocabulary: 131072, style: llama,
+    dropout: 0.0}
+  pretrained: false
+  init_from: null
+  freeze: false
+  mean: auto
+  std: auto
+  channels_last: false
+  activation_checkpointing: true
+strategy:
+  name: fsdp
+  _target_: expkit.strategies.fsdp.Sharded
+  spreads: true
+  spans_hosts: true
+  splits_cpu: true
+  one_process: false
+  fresh: false
+  accelerators: [cpu, cuda]
+  precisions: [32-true, bf16-mixed, 16-mixed, bf16-true, 64-true]
+  compiles: true
+  needs: null
+  install: null
+  backend: auto
+  args: {}
+dataset: {name: c4, kind: text, maker: null, indexer: expkit.data.text.corpus, path: 'hf://datasets/allenai/c4',
+  train: en/c4-train.*.json.gz, val: en/c4-validation.*.json.gz, test: null, train_shards: shards/train-*.tar,
+  val_shards: shards/val-*.tar, test_shards: null, val_fraction: 0.1, group_by: null, image_size: 224,
+  num_classes: null, text_column: text, label_column: label, header: auto, encoding: utf-8-sig, tokenizer: openai-community/gpt2,
+  max_length: 8192}
+storage:
+  name: local
+  _target_: expkit.storage.local.open_local
+  local_dir: null
+  bucket: null
+  copy_from: null
+  endpoint: null
+  anonymous: false
+  emulate: false
+  latency_ms: 0.0
+  stream_mb_s: 0.0
+  cache_dir: null
+  cache_gb: auto
+  retry_s: 120.0
+  stall_s: 10.0
+  direct_io: false
+  gcsfuse_binary: gcsfuse
+  gcsfuse_mount: null
+  gcsfuse_soak: false
+  gcsfuse_config: {}
+data: {layout: files, batch_size: 2048, device_batch_size: null, eval_batch_size: auto, workers: auto,
+  readahead: auto, decoded_cache_gb: auto, max_bad_samples: 0, trace: false}
+augment:
+  crop_area: [0.08, 1.0]
+  crop_ratio: [0.75, 1.3333]
+  flip: 0.5
+  policy: none
+  randaugment_ops: 2
+  randaugment_magnitude: 9
+  transform: null
+  erase: 0.0
+  mixup: 0.0
+  cutmix: 0.0
+  eval_crop: auto
+  interpolation: auto
+hardware:
+  cloud: null
+  project: null
+  zone: null
+  far_zones: false
+  machine_type: null
+  chips: 0
+  gpu_type: null
+  image: null
+  disk_gb: 200
+  disk_type: pd-balanced
+  spot: false
+  reservation: null
+  network: default
+  subnetwork: null
+  public_ip: true
+  service_account: null
+  check_account: true
+  owner: null
+  labels: {}
+  timeout_min: 1440.0
+  grace_min: 5.0
+  queue_min: 60.0
+  max_restarts: 3
+  detach: false
+  share_machine: auto
+  staging: null
+  setup: []
+  pip: []
+  python: null
+  secret_manager: []
+  endpoint: null
+  root: /opt/expkit
+  name: auto
+  accelerator: auto
+  devices: auto
+  nodes: 1
+  many_hosts: false
+  address: null
+  node_rank: auto
+  join_timeout_s: 900.0
+  lost_timeout_s: 60.0
+  precision: auto
+  compile: auto
+  threads: auto
+  pin_cores: auto
+  env: {}
+optimizer:
+  name: adamw
+  _target_: torch.optim.AdamW
+  lr: 0.0003
+  weight_decay: 0.1
+  decay_all: false
+  momentum: null
+  betas: [0.9, 0.95]
+  args: {}
+  ema_decay: null
+schedule: {name: cosine, warmup_steps: 2000, warmup_epochs: null, min_lr: 3.0e-05, step_epochs: 30.0,
+  gamma: 0.1}
+trainer:
+  max_epochs: 1
+  max_steps: null
+  max_time: null
+  accumulate_grad_batches: 64
+  gradient_clip_val: 1.0
+  gradient_clip_algorithm: norm
+  limit_train_batches: 1.0
+  limit_val_batches: 100
+  overfit_batches: 0
+  check_val_every_n_epoch: 1
+  val_check_interval: 1000
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  enable_progress_bar: true
+  enable_checkpointing: true
+  sync_batchnorm: false
+  deterministic: false
+  benchmark: null
+  detect_anomaly: false
+  callbacks: {}
+checkpoint: {every_steps: null, every_minutes: 10.0, keep: 2}
+logger:
+  name: tensorboard
+  _target_: lightning.pytorch.loggers.TensorBoardLogger
+  needs: null
+  args: {name: tensorboard, version: '', default_hp_metric: false}
+run:
+  dir: null
+  status_dir: null
+  monitor: auto
+  monitor_mode: auto
+  patience: null
+  expect: {}
+  probe: null
+  profile_steps: null
+  hang_timeout_s: 1800.0
+  repeat: 0
+  dry: false
+sweep:
+  blocks: []
+  fail_fast: false
+  parallel: 1
+  published: []
