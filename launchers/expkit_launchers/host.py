@@ -86,7 +86,8 @@ def _for_this_host(request: Config, arguments: argparse.Namespace, machine: Mach
     )
     given = set(map(key_of, arguments.overrides))
     present = {"cuda": machine.gpus, "tpu": machine.tpus}.get(hardware.accelerator, True)
-    if not present and "hardware.accelerator" not in given:
+    rented = request.hardware.cloud and not request.hardware.endpoint  # a CPU would cost as much
+    if not present and not rented and "hardware.accelerator" not in given:
         hardware.accelerator = AUTO
         hardware.devices = hardware.devices if "hardware.devices" in given else AUTO
     return replace(request, hardware=hardware)

@@ -1,5 +1,7 @@
+import gzip
 import importlib.metadata
 import io
+import os
 import tarfile
 
 from expkit.config.composing import Composer
@@ -43,3 +45,14 @@ def test_versions_are_pinned_unless_a_requirement_rules_them_out():
     assert not any(it.startswith(("torch-xla", "expkit")) for it in wanted + pins)
     wanted, pins = requirements(config("hardware=tpu_v4_8", "hardware.pip=['torch<2']"))
     assert "torch-xla[tpu]" in wanted and not any(it.startswith("torch") for it in pins)
+
+
+def test_secrets_of_any_name_and_tokens_in_files_stay_behind(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", dict(os.environ, DSN="plain-looking-value"))
+    (tmp_path / "mine.yaml").write_text("auth: hf_" + "aB3dE9" * 6)
+    wanted = "hardware.pip=['pkg @ https://example.invalid/${oc.env:DSN}/pkg.zip']"
+    packed = bundle(config(wanted, "hardware.secret_manager=[DSN]"))
+    archive = gzip.decompress(next(it for it in vars(packed).values() if isinstance(it, bytes)))
+    assert b"plain-looking-value" not in archive and b"${EXPKIT_SECRET_OF_DSN}/pkg" in archive
+    assert b"work/mine.yaml" not in archive

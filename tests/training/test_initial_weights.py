@@ -8,7 +8,7 @@ from expkit.config.storage import StorageConfig
 from expkit.errors import InputError
 from expkit.models.small import small_cnn
 from expkit.runs import checkpoints
-from expkit.training.initial_weights import load_initial_weights
+from expkit.training.initial_weights import load_initial_weights, read_initial
 from running import at, tensors, tiny, train
 from using import expkit
 
@@ -30,7 +30,7 @@ def root(tmp_path_factory, pictures):
 
 def not_loaded(root, source, classes):
     network = small_cnn(len(classes))
-    load_initial_weights(network, str(root / source), list(classes), StorageConfig())
+    load_initial_weights(network, read_initial(str(root / source), StorageConfig()), list(classes))
     saved = tensors(root / "run")
     own = network.state_dict().items()
     return {name for name, it in own if it.numpy().tobytes() != saved[f"weights.model.{name}"]}

@@ -18,7 +18,7 @@ from expkit.errors import ExpkitError, explain
 from expkit.runs.folder import REQUEST, RunFolder
 from expkit.runs.journal import Journal
 from expkit.runs.lease import has_lost_a_host
-from expkit.runs.provenance import RENTED
+from expkit.runs.provenance import LAUNCH, RENTED
 from expkit.runs.result import Result, Status
 from expkit.runs.writer import is_alive
 from expkit_launchers import host
@@ -80,6 +80,11 @@ class Agent:
 
     def _run(self, folder: RunFolder, address: str) -> None:
         nodes, overrides = self.arguments.nodes, self.arguments.overrides
+        launch = folder.read_json(LAUNCH) or {}
+        if launch.get("config_dir"):  # its modules came with the working directory
+            sys.path.append(
+                os.path.abspath(os.path.relpath(launch["config_dir"], launch["directory"]))
+            )
         if (folder.read_tree(REQUEST) or {})["task"]["name"] != "command":
             place = ["--node-rank", str(self.rank), "--nodes", str(nodes), "--address", address]
             host.main([folder.url, *place, *overrides])

@@ -20,11 +20,13 @@ import expkit
 import expkit_launchers
 from expkit.config.composing import CONF
 from expkit.config.schema import Config
+from expkit.config.secrets import holds_token
 from expkit.errors import InputError
 from expkit.runs.folder import REQUEST
 from expkit.runs.provenance import SECRET_FILES, unignored
 from expkit.runs.sweep import MANIFEST
 from expkit.storage import places
+from expkit_launchers.cloud.script import without_secrets
 
 MOST_BYTES, MOST_FILE_BYTES = 100 << 20, 1 << 20
 _SOURCE = {".py", ".sh", ".yaml", ".yml", ".toml", ".cfg"}  # all that goes, where there is no git
@@ -67,7 +69,7 @@ def bundle(configs: list[Config]) -> Bundle:
         name: (path.read_bytes(), path.stat().st_mode & 0o111) for name, path in files.items()
     }
     for name, lines in zip(("requirements", "constraints"), requirements(configs), strict=True):
-        members[f"{name}.txt"] = "".join(f"{line}\n" for line in lines).encode(), 0
+        members[f"{name}.txt"] = "".join(f"{without_secrets(it)}\n" for it in lines).encode(), 0
     about = importlib.metadata.distribution("expkit")
     described = (about.read_text("METADATA") or "").partition("\n\n")[0]
     members[f"lib/expkit-{about.version}.dist-info/METADATA"] = f"{described}\n".encode(), 0
@@ -123,6 +125,7 @@ def _installed() -> dict[str, str]:
 def _own_files(configs: list[Config]) -> Iterator[Path]:
     listed = unignored()
     paths = list(_walk() if listed is None else map(Path, listed))
+    paths += [it for top in paths if (top / ".git").exists() for it in _walk(top)]  # submodules
     behind = {path.parent for path in paths if path.name in (REQUEST, MANIFEST)} | {Path("outputs")}
     for config in configs:
         data = os.path.join(config.storage.local_dir or "", config.dataset.path or "")
@@ -136,15 +139,17 @@ def _own_files(configs: list[Config]) -> Iterator[Path]:
         if any(fnmatch(name, f"*{pattern}") for name in names for pattern in SECRET_FILES):
             continue
         small = path.stat().st_size <= MOST_FILE_BYTES
-        if (small or path.suffix == ".py") and not _KEY.search(path.read_bytes()):
-            yield path
+        if small or path.suffix == ".py":
+            data = path.read_bytes()
+            if not (_KEY.search(data) or holds_token(data.decode(errors="replace"))):
+                yield path
 
 
 def _is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 
 
-def _walk() -> Iterator[Path]:
-    for folder, inner, names in os.walk("."):
+def _walk(top: Path = Path()) -> Iterator[Path]:
+    for folder, inner, names in os.walk(top):
         inner[:] = [it for it in inner if it[0] != "." and not _is_environment(Path(folder, it))]
         yield from (Path(folder, name) for name in names if Path(name).suffix in _SOURCE)

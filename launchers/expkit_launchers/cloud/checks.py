@@ -58,6 +58,8 @@ def check_cloud(config: Config) -> None:
     for zone in hardware.zones:
         if not re.fullmatch(r"[a-z]+-[a-z]+\d+-[a-z0-9]+", zone):
             raise InputError(f"hardware.zone={zone} is not a zone, such as us-central1-a.")
+    if config.strategy.needs == "horovod":
+        raise InputError("Horovod is not built on rented hosts; choose strategy=ddp.")
     if not 0 < hardware.timeout_min <= LONGEST_MIN - hardware.grace_min:
         raise InputError(f"hardware.timeout_min must be above 0, and under {LONGEST_MIN}.")
     if hardware.spot and hardware.reservation:
@@ -115,7 +117,7 @@ def _check_places(config: Config) -> None:
 
 
 def _check_secrets(config: Config) -> None:
-    known = dict(secrets_of(config))
+    known = {it for name, _ in secrets_of(config) for it in (name, f"{PREFIX}OF_{name}")}
     for key, value in leaves(conceal("", to_tree(config))):
         for variable in REFERENCE.findall(str(value)):
             if variable not in known:

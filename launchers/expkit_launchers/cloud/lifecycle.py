@@ -3,12 +3,13 @@
 import contextlib
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from expkit.config.schema import to_tree
-from expkit.errors import ExpkitError
+from expkit.errors import ExpkitError, InputError
 from expkit.runs import checkpoints
 from expkit.runs.folder import CONFIG, METRICS, PROVENANCE, REQUEST, RESULT, RunFolder
-from expkit.runs.lease import DESK, Lease, collect, has_lost_a_host
+from expkit.runs.lease import DESK, RELEASED, Lease, collect, has_lost_a_host
 from expkit.runs.provenance import record_launch
 from expkit.runs.result import Result, Status
 from expkit.runs.writer import STOP, WRITER, sole_writer
@@ -42,6 +43,11 @@ def prepare(parties: list[list[Job]]) -> None:
             checked.add(subject)
         for job in party:
             job.code = code
+            own = job.origin.config_dir and Path(job.origin.config_dir).resolve()
+            if own and not own.is_relative_to(Path.cwd()) and any(own.rglob("*.py")):
+                raise InputError(
+                    f"{own} is not sent to the hosts; start in a folder that holds it."
+                )
 
 
 def run_rented(party: list[Job], stop: Stop, display: Display) -> list[Outcome]:
@@ -180,6 +186,10 @@ class _Tenancy:
             if "already exists" in str(error):  # a reply was lost: nobody else has this name
                 return
             # Nothing runs, and asking about a wrong zone or without a role would fail for ever.
+            # If it was only the wait that was refused, the machine reads this and deletes itself.
+            with contextlib.suppress(ExpkitError):
+                place = RunFolder.at(self.order.place(rental), self.all[0][1].storage)
+                place.store.write(RELEASED, b"")
             with contextlib.suppress(ExpkitError):
                 self.service.delete(rental)
             self._exists = False
@@ -235,7 +245,9 @@ class _Tenancy:
         text, status = run.store.get(RESULT), run.written_status()
         result = Result.from_json(text, run.store.url_of(RESULT)) if text else Result()
         is_open = any(run is other for _, other in self.open)
-        if is_open and isinstance(ending, ExpkitError):
+        if status == Status.COMPLETE:  # whatever went wrong with its machine afterwards
+            result.status = status
+        elif is_open and isinstance(ending, ExpkitError):
             result.status, result.error = Status.ERROR, str(ending)
         elif is_open and ending == following.FAILED:
             result.status, result.error = Status.ERROR, "Another host failed to start."

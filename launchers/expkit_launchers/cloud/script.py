@@ -58,7 +58,7 @@ def startup_script(
         "OVERRIDES": [f"storage.endpoint={endpoint}"] * (endpoint != places.GOOGLE),
         "SECRETS": [f"{name}={secrets}/{path}:access" for name, path in secrets_of(configs[0])],
         "ENVIRONMENT": _environment(configs[0]),
-        "SETUP": _without_secrets(script_of(hardware.setup)),
+        "SETUP": without_secrets(script_of(hardware.setup)),
     }
     lines = "".join(f"{name}={_quoted(value)}\n" for name, value in values.items())
     script = f"{_HEAD}{lines}\n{Path(__file__).with_name('startup.sh').read_text()}"
@@ -90,8 +90,8 @@ def secrets_of(config: Config) -> list[tuple[str, str]]:
     return found
 
 
-def _without_secrets(commands: str) -> str:
-    """Each becomes its shell variable. In pieces, since `conceal` skips text that holds a `${`."""
+def without_secrets(commands: str) -> str:
+    """Each becomes its shell variable. In pieces, since `${` here is the shell's, not ours."""
     concealed = "${".join(conceal("hardware.setup", piece) for piece in commands.split("${"))
     return REFERENCE.sub(r"${\1}", concealed)
 

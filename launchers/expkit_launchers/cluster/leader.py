@@ -1,8 +1,10 @@
 """Host 0's side: waits for the others, sends them each job, and finds out what ended it."""
 
 import contextlib
+import os
 import secrets
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -91,7 +93,13 @@ class Leader:
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                wire = Wire(self._listener.accept()[0], self._hardware.lost_timeout_s)
+                connection = self._listener.accept()[0]
+                if connection.family == socket.AF_UNIX:  # its name has no permissions
+                    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+                    if struct.unpack("3i", peer)[1] != os.getuid():
+                        connection.close()
+                        continue
+                wire = Wire(connection, self._hardware.lost_timeout_s)
                 if self._formed:
                     full = InputError(f"The job at {self._place} has all its hosts already.")
                     wire.send("end", error=packed(full))

@@ -109,8 +109,17 @@ def typed(config: DictConfig) -> Config:
             for key in config
             if key != "hydra"
         }
+    for entry in _listed_secrets(tree):  # whatever their names, the user says they are secrets
+        if value := os.environ.get(name := str(entry).partition("@")[0]):
+            os.environ[f"{PREFIX}OF_{name}"] = value
     conceal("", tree)  # from here on, its secrets are known to `scrub`
     return from_tree(tree)
+
+
+def _listed_secrets(tree: Tree) -> list[Any]:
+    hardware = tree.get("hardware")  # not checked yet
+    listed = hardware.get("secret_manager") if isinstance(hardware, dict) else None
+    return listed if isinstance(listed, list) else []
 
 
 @contextlib.contextmanager

@@ -103,6 +103,8 @@ def _check_hosts(config: Config) -> None:
         raise InputError(f"strategy={strategy.name} joins no hosts on a CPU; choose strategy=ddp.")
     if strategy.one_process and (config.augment.mixup or config.augment.cutmix):
         raise InputError(f"strategy={strategy.name} has no mixup or cutmix on several hosts.")
+    if strategy.one_process and config.task.name == "text_classification":
+        raise InputError(f"strategy={strategy.name} classifies texts on one host only.")
 
 
 def _check_strategy(config: Config) -> None:
@@ -112,6 +114,8 @@ def _check_strategy(config: Config) -> None:
             f"strategy={strategy.name} does not run on a {_KINDS[accelerator]}; choose "
             "strategy=auto, or other hardware."
         )
+    if config.model.activation_checkpointing and strategy.one_process and accelerator == "cuda":
+        raise InputError(f"strategy={strategy.name} has no activation checkpointing; choose ddp.")
     if config.trainer.sync_batchnorm and accelerator != "cuda":
         raise InputError("trainer.sync_batchnorm needs GPUs; on a CPU, leave it off.")
     if config.trainer.sync_batchnorm and strategy.one_process:

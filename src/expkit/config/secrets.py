@@ -109,6 +109,10 @@ def _replace(pattern: re.Pattern[str], text: str, stand_in: Callable[[str], str]
     return pattern.sub(swap, text)
 
 
+def holds_token(text: str) -> bool:
+    return any(not _is_innocent(match) for match in _WELL_KNOWN.finditer(text))
+
+
 def _is_innocent(match: re.Match[str]) -> bool:
     kind = match.lastgroup or 0
     value = match[kind]

@@ -27,6 +27,7 @@ _NOT_RECORDS = [
 ]
 SECRET_FILES = (  # how their names end
     *(".env", ".env.*", ".envrc", ".pem", ".key", "netrc", "credentials", ".pypirc", ".p12"),
+    *(".npmrc", ".boto", ".s3cfg", "kaggle.json", "token", "token.txt", "token.json", "key.txt"),
     *(f"{word}*.{kind}" for word in ("secret", "credential") for kind in ("*ml", "json", "txt")),
 )
 _NEVER_RECORDED = [f":(top,exclude,icase)*{pattern}" for pattern in SECRET_FILES]

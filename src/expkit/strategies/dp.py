@@ -28,6 +28,9 @@ class Scattered(Single):
 def scatter_calls(network: nn.Module, devices: list[torch.device]) -> None:
     """As nn.DataParallel, but in place, so that no tensor's name changes."""
     plain, kind = type(network), devices[0].type
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):  # a replica would call the original's guard for CPUs
+            vars(layer).pop("forward", None)
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         if getattr(self, "_is_replica", False):
