@@ -1,4 +1,4 @@
-# MLflow; logger.args.tracking_uri names its server.
+# MLflow: the server that logger.args.tracking_uri names, or else mlflow.db in the run's folder.
 name: mlflow
 _target_: lightning.pytorch.loggers.MLFlowLogger
 needs: mlflow

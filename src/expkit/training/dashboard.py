@@ -1,8 +1,10 @@
 """The chosen Lightning logger, kept as one record through resumes, also for a bucket."""
 
+import os
 import tempfile
 import uuid
 from pathlib import Path
+from typing import Any
 
 from lightning.pytorch.loggers import Logger, MLFlowLogger, TensorBoardLogger, WandbLogger
 
@@ -10,6 +12,7 @@ from expkit import targets
 from expkit.config.records import LoggerConfig
 from expkit.config.schema import Tree
 from expkit.config.secrets import conceal
+from expkit.errors import InputError
 from expkit.runs.folder import RunFolder
 from expkit.runs.journal import local_path
 
@@ -31,7 +34,7 @@ class Dashboard:
         elif kind is WandbLogger:
             args = {"id": ids.setdefault("wandb", uuid.uuid4().hex[:12])} | args
         elif kind is MLFlowLogger:
-            args = {"run_id": ids.get("mlflow")} | args
+            args = {"run_id": ids.get("mlflow"), "tracking_uri": _mlflow_store(folder, args)} | args
         place = self._spool.name if self._spool else folder.url
         made = targets.call(logger._target_, "logger", args=args, save_dir=place)
         self.loggers.append(made)
@@ -66,3 +69,12 @@ class Dashboard:
             if path.is_file() and not path.is_symlink():
                 self._folder.store.put(str(path.relative_to(spool)), path)
                 path.unlink()
+
+
+def _mlflow_store(folder: RunFolder, args: dict[str, Any]) -> str:
+    """MLflow refuses the folder of files that Lightning's logger would give it."""
+    if named := args.get("tracking_uri") or os.environ.get("MLFLOW_TRACKING_URI"):
+        return named
+    if not (database := local_path(folder.store, "mlflow.db")):
+        raise InputError("With run.dir in a bucket, logger=mlflow needs logger.args.tracking_uri.")
+    return f"sqlite:///{database}"
