@@ -38,6 +38,8 @@ class Dashboard:
         place = self._spool.name if self._spool else folder.url
         made = targets.call(logger._target_, "logger", args=args, save_dir=place)
         self.loggers.append(made)
+        if kind is TensorBoardLogger:  # it would import gcsfs, for 0.4 s, to write an empty file
+            made.save = lambda: None
         if kind is MLFlowLogger:
             ids["mlflow"] = made.run_id
         if ids:

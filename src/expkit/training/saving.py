@@ -1,6 +1,7 @@
 """Writes checkpoints in the background, one at a time."""
 
 import copy
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -87,7 +88,7 @@ class Saver:
 
 
 def _is_finite(tensor: Tensor, may_be_infinite: bool) -> bool:
-    if not (tensor.is_floating_point() and tensor.numel()):
+    if not tensor.is_floating_point() or math.isfinite(tensor.sum()):  # the quickest pass
         return True
-    ends = torch.stack(torch.aminmax(tensor))  # one pass, and a NaN spreads to both
+    ends = torch.stack(torch.aminmax(tensor))  # the sum may only have overflowed
     return not ends.isnan().any() if may_be_infinite else bool(ends.isfinite().all())

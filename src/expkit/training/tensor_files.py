@@ -15,6 +15,7 @@ import torch.distributed.checkpoint as dcp
 from torch import Tensor
 from torch.distributed.checkpoint.filesystem import FileSystem
 from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadata
+from torch.utils.serialization import config as serialization
 
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.journal import local_path
@@ -40,7 +41,8 @@ def write_tensors(store: Store, tensors: dict[str, Tensor], group: dist.ProcessG
     """All ranks of `group` call it, each with the tensors or shards that it holds."""
     writer = dcp.FileSystemWriter(".", sync_files=False, per_thread_copy_ahead=0)
     writer.fs, writer.path = _Files(store), "."
-    with _plain_errors():
+    # torch never checks these sums when it loads.
+    with _plain_errors(), serialization.patch({"save.compute_crc32": False}):
         dcp.save(tensors, storage_writer=writer, process_group=group)
 
 

@@ -27,6 +27,7 @@ _NOISE = (
     "The `srun` command is available",
     ".*find_unused_parameters",
     ".*LeafSpec",
+    "`broadcast_buffers` is deprecated",
     "FSDP2-wrapped module .* returned a view",
 )
 
