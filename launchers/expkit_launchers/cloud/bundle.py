@@ -140,8 +140,8 @@ def _own_files(configs: list[Config]) -> Iterator[Path]:
             continue
         small = path.stat().st_size <= MOST_FILE_BYTES
         if small or path.suffix == ".py":
-            data = path.read_bytes()
-            if not (_KEY.search(data) or holds_token(data.decode(errors="replace"))):
+            text = path.read_bytes()
+            if not (_KEY.search(text) or holds_token(text.decode(errors="replace"))):
                 yield path
 
 

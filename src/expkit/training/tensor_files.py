@@ -42,7 +42,8 @@ def write_tensors(store: Store, tensors: dict[str, Tensor], group: dist.ProcessG
     writer = dcp.FileSystemWriter(".", sync_files=False, per_thread_copy_ahead=0)
     writer.fs, writer.path = _Files(store), "."
     # torch never checks these sums when it loads.
-    with _plain_errors(), serialization.patch({"save.compute_crc32": False}):
+    unsummed = serialization.patch({"save.compute_crc32": False})  # type: ignore[attr-defined]
+    with _plain_errors(), unsummed:
         dcp.save(tensors, storage_writer=writer, process_group=group)
 
 
