@@ -1,10 +1,10 @@
-"""The parts of any network: its head and its blocks."""
+"""The parts of any network: its head, its blocks, and a rank's shard of a weight."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from expkit.errors import InputError
@@ -25,6 +25,11 @@ def head_of(network: nn.Module) -> tuple[str, nn.Module]:
 
 def size_of(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
+
+
+def local_part(tensor: Tensor) -> Tensor:
+    """This rank's shard of a sharded tensor, or the whole of any other."""
+    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
 
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+from expkit.cells import as_number
 from expkit.config.changes import EXECUTION, LENGTH, MAY_CHANGE, among
 from expkit.report.jobs import Job
 
@@ -34,14 +35,6 @@ def show(value: Any) -> str:
     if isinstance(value, str):
         return value
     return json.dumps(value, separators=(",", ":"), default=str, ensure_ascii=False)
-
-
-def as_number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
 
 
 def value_of(job: Job, key: str) -> str:

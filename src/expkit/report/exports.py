@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from expkit.report.axes import as_number, show
+from expkit.cells import inert
+from expkit.report.axes import show
 from expkit.report.document import date
 from expkit.report.jobs import EPOCH, RATE, Job, best_of
 from expkit.report.study import Study
@@ -47,12 +48,6 @@ def as_csv(study: Study) -> str:
     for first, metrics, ours in lines:
         writer.writerow(map(inert, map((ours | metrics | first).get, headers)))
     return text.getvalue()
-
-
-def inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless a quote goes before it."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula and value != "-" and as_number(value) is None else value
 
 
 def as_json_lines(study: Study) -> str:

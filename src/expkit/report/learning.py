@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from expkit.report.axes import as_number, is_about_learning
+from expkit.cells import as_number
+from expkit.report.axes import is_about_learning
 from expkit.report.document import Chart, Finding, Series, figure_cell, listing
 from expkit.report.jobs import best_of
 from expkit.report.study import Figure, Row, Study, brief, margin

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from expkit.report.axes import as_number, show, value_of
+from expkit.cells import as_number
+from expkit.report.axes import show, value_of
 from expkit.report.document import Cell, Table, figure_cell
 from expkit.report.jobs import EPOCH, RATE, Job, best_of
 from expkit.report.study import Figure, Row

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from expkit.report.axes import as_number, is_about_learning, is_about_speed, show
+from expkit.cells import as_number
+from expkit.report.axes import is_about_learning, is_about_speed, show
 from expkit.report.document import Chart, Finding, Series, listing, number
 from expkit.report.jobs import RATE
 from expkit.report.study import WORKERS, Figure, Row, Study, grouped, margin

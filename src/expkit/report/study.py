@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from expkit.report.axes import FOLDED, as_number, in_order, varies_in_a_sweep, varying
+from expkit.cells import as_number
+from expkit.report.axes import FOLDED, in_order, varies_in_a_sweep, varying
 from expkit.report.jobs import Job
 from expkit.report.verdict import Verdict
 

@@ -16,7 +16,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
 from expkit.errors import InputError
-from expkit.training.team import Placement, Team
+from expkit.strategies.placement import Peers, Placement
 
 _COMPRESSIONS = {"none": hvd.Compression.none, "fp16": hvd.Compression.fp16}
 
@@ -129,10 +129,10 @@ class _Rendezvous(RendezvousHTTPServer):
         socketserver.TCPServer.server_bind(self)  # without HTTPServer's look-up of our name
 
 
-def _join(team: Team) -> None:
+def _join(team: Peers) -> None:
     """Rank 0 stands in for horovodrun's server, so that ranks start as under any strategy."""
     per_host, port = len(team.devices), 0
-    if team.leads:
+    if team.rank == 0:
         server = _Rendezvous((team.address, 0), RendezvousHandler, False)
         server.init([])
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from expkit.data.batches import Batch
-from expkit.training.team import Placement
+from expkit.strategies.placement import Placement
 
 _AXIS = "data"
 

@@ -16,12 +16,12 @@ from expkit.data.pictures.multicrop import MultiCrop
 from expkit.errors import InputError
 from expkit.models.building import build_network
 from expkit.models.dino_head import DinoHead
+from expkit.models.parts import local_part
 from expkit.tasks import ranks
 from expkit.tasks.base import Columns, Setup, Sums, Task
 from expkit.tasks.neighbours import Embeddings, effective_rank, knn_accuracy
 from expkit.tasks.optimizing import build_optimizer, clip_each, cosine
 from expkit.tasks.pixels import Pixels
-from expkit.training.averaging import local_part
 
 
 class Dino(Task):

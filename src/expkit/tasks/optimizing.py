@@ -7,9 +7,9 @@ from torch import nn
 
 from expkit import targets
 from expkit.config.optimization import OptimizerConfig, ScheduleConfig
+from expkit.models.parts import local_part
 from expkit.runs.timeline import Timeline
 from expkit.tasks import ranks
-from expkit.training.averaging import local_part
 
 
 def build_optimizer(

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from expkit.models.parts import local_part
+
 
 class Average:
     """Made once the strategy has placed the weights, so that it is sharded as they are."""
@@ -34,8 +36,3 @@ class Average:
     def _load(self, source: dict[str, Tensor]) -> None:
         for name, tensor in self._live.items():
             tensor.copy_(source[name])
-
-
-def local_part(tensor: Tensor) -> Tensor:
-    """This rank's shard of a sharded tensor, or the whole of any other."""
-    return tensor.to_local() if hasattr(tensor, "to_local") else tensor

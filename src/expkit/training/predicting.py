@@ -5,10 +5,10 @@ from typing import Any, TextIO
 
 from lightning import LightningModule, Trainer
 
+from expkit.cells import inert
 from expkit.data.batches import Batch
 from expkit.data.index import Index
 from expkit.data.order import MASKED
-from expkit.report.exports import inert
 from expkit.runs.assignment import Advance, Assignment
 from expkit.tasks.base import Task
 from expkit.training.evaluating import assigned

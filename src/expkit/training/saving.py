@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from expkit.errors import ExpkitError
+from expkit.models.parts import local_part
 from expkit.runs import checkpoints
 from expkit.runs.checkpoints import Header
 from expkit.runs.folder import RunFolder
-from expkit.training.averaging import local_part
 from expkit.training.team import Team
 from expkit.training.tensor_files import write_tensors
 

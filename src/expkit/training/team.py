@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import torch
 import torch.distributed as dist
-from lightning.fabric.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from expkit.config.schema import Config
@@ -90,21 +89,3 @@ def _store(seat: Seat) -> dist.Store:
     return dist.TCPStore(
         url.hostname, url.port, seat.world, seat.rank == 0, _NEVER, master_listen_fd=listener
     )
-
-
-class Placement(LightningEnvironment):
-    """Tells Lightning that the processes exist, whatever scheduler's variables it finds."""
-
-    def __init__(self, team: Team) -> None:
-        super().__init__()
-        self.team = team
-
-    @property
-    def creates_processes_externally(self) -> bool:
-        return True
-
-    def local_rank(self) -> int:
-        return self.team.local_rank
-
-    def node_rank(self) -> int:
-        return self.team.node

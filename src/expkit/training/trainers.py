@@ -9,8 +9,9 @@ from lightning.pytorch.loggers import Logger
 from expkit import targets
 from expkit.config.devices import processes_per_host
 from expkit.config.schema import Config
+from expkit.strategies.placement import Placement
 from expkit.training.lightning_loop import take_over
-from expkit.training.team import Placement, Team
+from expkit.training.team import Team
 
 
 def build_trainer(
