@@ -3,9 +3,8 @@
 import contextlib
 import os
 import pkgutil
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -73,21 +72,13 @@ def staged(
 
 def _adopt(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[str, Path]:
     """Host 0's indexes, pointed at this host's copy of the data."""
-    folders = {}
-    for split in run.read_json(kept_index.SOURCE)["splits"]:
-        index = kept_index.fetch(run, split, scratch / "kept" / split)
-        try:
-            if index.local:
-                index = kept_index.converted_again(index, split, store, config)
-            else:
-                index = replace(index, objects=kept_index.present(index.objects, store, False))
-        except InputError as error:
-            which = re.search(r"began: (.*) was replaced", str(error))
-            why = f"{which[1]} is missing or has another size." if which else error
-            raise InputError(f"{store.url} holds other data than host 0's copy: {why}") from None
-        folders[split] = scratch / "index" / split
-        index.save(folders[split])
-    return folders
+    try:
+        return kept_index.pointed_at(run, store, config, scratch, same_objects=False)
+    except kept_index.DataChanged as error:
+        raise InputError(
+            f"{store.url} holds other data than host 0's copy: {error.first} is missing or has "
+            "another size."
+        ) from None
 
 
 def _evict_pages(store: Store, indexes: dict[str, Path]) -> None:

@@ -9,10 +9,11 @@ from expkit.config.storage import StorageConfig
 from expkit.errors import InputError
 from expkit.runs.folder import RunFolder
 from expkit.runs.lease import catch_up
+from expkit.runs.standing import refuse_newer
 
 
-def add_overrides(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for `expkit train`")
+def add_overrides(parser: argparse.ArgumentParser, about: str = "as for `expkit train`") -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=about)
     parser.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own configs")
 
 
@@ -38,5 +39,6 @@ def folder_at(location: str, overrides: Sequence[str]) -> RunFolder:
     folder = RunFolder.at(location, storage)
     if not folder.names():
         raise InputError(f"{folder.url} does not exist, or is empty.")
+    refuse_newer(folder)
     catch_up(folder)
     return folder

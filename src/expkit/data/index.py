@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from expkit.data.windows import Computed, Keys, Windows
-from expkit.errors import InputError
+from expkit.formats import Damaged, load_values
 from expkit.storage.objects import Listing, Span
 from expkit.strings import Strings
 
@@ -152,7 +153,7 @@ class Index:
                 "offsets": self.offsets,
                 "lengths": self.lengths,
             }
-        header = {
+        header: dict[str, Any] = {
             "format": FORMAT,
             "packed": self.packed,
             "local": self.local,
@@ -168,43 +169,42 @@ class Index:
                 np.save(draft / f"{name}.npy", values, allow_pickle=False)
             for name, data in self.assets.items():
                 (draft / f"{ASSET}{name}").write_bytes(data)
-            (draft / HEADER).write_text(json.dumps(header))
+            header["files"] = sorted(path.name for path in draft.iterdir())
+            (draft / HEADER).write_text(json.dumps(header | {"checksum": _checksum(draft, header)}))
             os.rename(draft, folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
     @classmethod
-    def open(cls, folder: Path | str) -> "Index":
+    def open(cls, folder: Path | str, *, verify: bool = False, where: str = "") -> "Index":
+        """With `verify`, every byte is read and checked. `where` names a copy's original."""
+        folder, where = Path(folder), f"The index in {where or folder}"
         try:
-            return cls._open(Path(folder))
-        except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"The index in {folder} is missing or damaged ({error}). "
-                "Delete that folder and start again, to rebuild it."
-            ) from error
+            header = load_values((folder / HEADER).read_bytes(), where, FORMAT)
+            if verify and header.pop("checksum") != _checksum(folder, header):
+                raise ValueError("its content has changed since it was written")
+            return cls._open(folder, header)
+        except Damaged:
+            raise
+        except OSError as error:
+            raise Damaged(where, f"{Path(error.filename or '').name}: {error.strerror}") from None
+        except (EOFError, ValueError, KeyError, TypeError) as error:
+            raise Damaged(where, error) from None
 
     @classmethod
-    def _open(cls, folder: Path) -> "Index":
+    def _open(cls, folder: Path, header: dict[str, Any]) -> "Index":
         def load(name: str) -> np.ndarray:
             # A plain view of the map: np.memmap's own indexing is several times slower.
             return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
 
-        header = json.loads((folder / HEADER).read_bytes())
-        if header["format"] > FORMAT:
-            raise InputError(
-                f"The index in {folder} has format {header['format']}, and this expkit reads "
-                f"format {FORMAT}. Upgrade expkit."
-            )
         names = Strings(load("names"), load("name_bounds"))
         objects = Listing(names, load("sizes"), load("versions"))
         rest = {
             "local": header["local"],
             "notes": tuple(header["notes"]),
-            "assets": {
-                name: (folder / f"{ASSET}{name}").read_bytes() for name in header.get("assets", [])
-            },
+            "assets": {it: (folder / f"{ASSET}{it}").read_bytes() for it in header["assets"]},
         }
-        if header.get("windows"):
+        if header["windows"]:
             return cls.of_windows(objects, Windows(**header["windows"]), **rest)
         packed = header["packed"]
         return cls(
@@ -218,6 +218,15 @@ class Index:
             packed,
             **rest,
         )
+
+
+def _checksum(folder: Path, header: dict[str, Any]) -> int:
+    checksum = zlib.crc32(json.dumps(header).encode())
+    for name in header["files"]:
+        with (folder / name).open("rb") as file:
+            while data := file.read(1 << 20):
+                checksum = zlib.crc32(data, checksum)
+    return checksum
 
 
 def _zeros(count: int) -> np.ndarray:

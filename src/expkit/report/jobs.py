@@ -15,6 +15,7 @@ from typing import Any
 from expkit.config.schema import Config, leaves, to_tree
 from expkit.config.secrets import scrub
 from expkit.errors import ExpkitError, InputError
+from expkit.formats import Damaged, TooNew
 from expkit.report.verdict import Verdict, shares, verdict
 from expkit.runs.folder import CONFIG, METRICS, PROVENANCE, REQUEST, RESULT, RunFolder
 from expkit.runs.result import Result, Status
@@ -102,7 +103,7 @@ def _walk(folder: RunFolder, job: Job, seen: set[str]) -> Iterator[tuple[RunFold
         return
     listed: list[tuple[RunFolder, Job]] = []
     # Without a readable manifest, the jobs are still told apart by their requests.
-    with contextlib.suppress(InputError, *_DAMAGE):
+    with contextlib.suppress(Damaged):
         listed = _listed(folder) if MANIFEST in names else []
     for child, known in listed:
         yield from _walk(child, known, seen)
@@ -128,6 +129,8 @@ def _read(folder: RunFolder, job: Job) -> Job:
     def reading(name: str) -> Iterator[None]:
         try:
             yield
+        except TooNew:
+            raise
         except ExpkitError as error:
             job.damage.append(scrub(str(error).replace(f"{folder.url}/", "")))
         except _DAMAGE as error:

@@ -4,18 +4,16 @@ Each is a folder of tensors in torch.distributed.checkpoint's layout. Its header
 and a folder without one is not a checkpoint.
 """
 
-import dataclasses
-import json
 import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from expkit.errors import InputError
+from expkit.formats import dump_record, load_record
 from expkit.runs.folder import RunFolder
 from expkit.runs.journal import local_path
 from expkit.runs.progress import Progress
-from expkit.runs.result import known_fields, load_record
 
 FORMAT = 1
 FOLDER, HEADER = "checkpoints", "checkpoint.json"
@@ -45,9 +43,8 @@ def folder_for(run: RunFolder, step: int) -> RunFolder:
 
 
 def commit(folder: RunFolder, header: Header) -> None:
-    record = {"format": FORMAT, **dataclasses.asdict(header)}
     _sync(folder)
-    folder.store.write(HEADER, json.dumps(record).encode())
+    folder.store.write(HEADER, dump_record(header, FORMAT))
     _sync(folder)
 
 
@@ -65,9 +62,7 @@ def _sync(folder: RunFolder) -> None:
 def open_checkpoint(folder: RunFolder) -> Checkpoint | None:
     if not (text := folder.store.get(HEADER)):  # a power cut can leave it empty
         return None
-    header = known_fields(Header, record := load_record(text, folder.store.url_of(HEADER), FORMAT))
-    header.progress = Progress.from_values(record["progress"])
-    return Checkpoint(folder, header)
+    return Checkpoint(folder, load_record(Header, text, folder.store.url_of(HEADER), FORMAT))
 
 
 def latest(run: RunFolder) -> Checkpoint | None:
@@ -88,7 +83,7 @@ def choose(folder: RunFolder, which: str = "best") -> Checkpoint:
     step = {"best": last.header.progress.monitor.step, "last": last.step}.get(which, which)
     if step is None:  # never validated
         return last
-    if str(step).isdigit() and (checkpoint := open_checkpoint(folder_for(folder, int(step)))):
+    if str(step).isdecimal() and (checkpoint := open_checkpoint(folder_for(folder, int(step)))):
         return checkpoint
     kept = ", ".join(map(str, _steps(folder)))
     raise InputError(f"{folder.url} has no checkpoint {which}; choose best, last or from {kept}.")

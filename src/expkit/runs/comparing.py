@@ -14,7 +14,8 @@ from expkit.config.fields import AUTO
 from expkit.config.schema import Tree
 from expkit.data.index import Index
 from expkit.runs import kept_index
-from expkit.runs.folder import CONFIG, PROVENANCE, REQUEST, RunFolder
+from expkit.runs.folder import CONFIG, REQUEST, RunFolder
+from expkit.runs.provenance import read_provenance
 from expkit.runs.result import Result
 from expkit.strings import hashes
 
@@ -43,7 +44,7 @@ class Comparison:
 def compare(original: RunFolder, copy: RunFolder) -> Comparison:
     comparison = Comparison(dict.fromkeys(["code", "packages", "data", "settings", "result"]))
     found, notes = comparison.found, comparison.notes
-    then, now = original.read_json(PROVENANCE), copy.read_json(PROVENANCE)
+    then, now = read_provenance(original), read_provenance(copy)
     if then and now:
         starts = [*then.get("earlier", []), then]
         found["code"] = _by_start([list(_code(start, now)) for start in starts])
@@ -147,14 +148,14 @@ def _parting(original: RunFolder, copy: RunFolder) -> list[str]:
 
 
 def _data(original: RunFolder, copy: RunFolder, built_in: bool) -> list[str] | None:
-    old, new = (folder.read_json(kept_index.SOURCE) for folder in (original, copy))
+    old, new = map(kept_index.source_of, (original, copy))
     if not (old and new):
         return None
-    lines = _changed({"splits": old["splits"]}, {"splits": new["splits"]})
+    lines = _changed({"splits": old.splits}, {"splits": new.splits})
     # A copy elsewhere has other versions, and so has a built-in set that was made again.
-    same_objects = old["place"] == new["place"] and not built_in
+    same_objects = old.place == new.place and not built_in
     with tempfile.TemporaryDirectory(prefix="expkit-") as scratch:
-        for split in (it for it in old["splits"] if it in new["splits"]):
+        for split in (it for it in old.splits if it in new.splits):
             then = kept_index.fetch(original, split, Path(scratch, "then", split))
             now = kept_index.fetch(copy, split, Path(scratch, "now", split))
             lines += [f"{split}: {line}" for line in _samples(then, now, same_objects)]

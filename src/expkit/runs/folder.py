@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 from expkit.config.schema import Tree
 from expkit.config.secrets import conceal, scrub
 from expkit.config.storage import StorageConfig
-from expkit.errors import InputError
+from expkit.formats import Damaged, load_json, load_record
 from expkit.runs.journal import local_path, read_journal
+from expkit.runs.migrations import migrated, stamped
 from expkit.runs.result import Result, Status
 from expkit.runs.writer import is_alive
 from expkit.storage.opening import store_at
@@ -24,6 +25,8 @@ from expkit.storage.store import Store
 
 REQUEST, CONFIG, PROVENANCE = "request.yaml", "config.yaml", "provenance.json"
 STATUS, START_TIME, RESULT, METRICS = "status.txt", "start_time.txt", "result.json", "metrics.csv"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -49,26 +52,30 @@ class RunFolder:
         return [name.removeprefix(inside).lstrip("/") for name in listed]
 
     def read_tree(self, name: str) -> Tree | None:
-        """request.yaml or config.yaml, with secrets still as references."""
+        """request.yaml or config.yaml, in today's keys, with secrets still as references."""
         if (text := self.store.get(name)) is None:
             return None
+        where = self.store.url_of(name)
         try:
             tree = yaml.load(text, yaml.CSafeLoader)
-        except yaml.YAMLError as error:
-            raise InputError(f"{self.store.url_of(name)} is damaged: {error}") from None
+        except (yaml.YAMLError, ValueError) as error:  # the latter for a date that cannot be
+            raise Damaged(where, error) from None
         if not isinstance(tree, dict):
-            raise InputError(f"{self.store.url_of(name)} is damaged: it holds no config.")
-        return tree
+            raise Damaged(where, "it holds no config")
+        return migrated(tree, where)
 
     def write_tree(self, name: str, tree: Tree) -> None:
-        text = yaml.dump(
-            conceal("", tree), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True
-        )
+        tree = stamped(conceal("", tree))
+        text = yaml.dump(tree, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
         self.store.write(name, text.encode())
 
     def read_json(self, name: str) -> Any:
         text = self.store.get(name)
-        return None if text is None else json.loads(text)
+        return None if text is None else load_json(text, self.store.url_of(name))
+
+    def read_record(self, cls: type[T], name: str, newest: int) -> T | None:
+        text = self.store.get(name)
+        return None if text is None else load_record(cls, text, self.store.url_of(name), newest)
 
     def write_json(self, name: str, value: Any) -> None:
         self.store.write(name, (json.dumps(value, indent=1) + "\n").encode())
@@ -116,10 +123,13 @@ class RunFolder:
 
     def metrics(self) -> list[dict[str, float]]:
         """The rows of metrics.csv, without their empty cells."""
-        text = read_journal(self.store, METRICS).decode()
-        whole_lines = text[: text.rfind("\n") + 1]  # a kill may have cut the last
-        rows = (
-            {name: float(cell) for name, cell in row.items() if name and cell}
-            for row in csv.DictReader(io.StringIO(whole_lines))
-        )
-        return list({row["step"]: row for row in rows}.values())
+        data = read_journal(self.store, METRICS)
+        whole_lines = data[: data.rfind(b"\n") + 1]  # a kill may have cut the last
+        try:
+            rows = (
+                {name: float(cell) for name, cell in row.items() if name and cell}
+                for row in csv.DictReader(io.StringIO(whole_lines.decode()))
+            )
+            return list({int(row["step"]): row for row in rows}.values())
+        except (ValueError, KeyError, OverflowError, csv.Error) as error:
+            raise Damaged(self.store.url_of(METRICS), repr(error)) from None

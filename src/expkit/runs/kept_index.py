@@ -2,7 +2,7 @@
 
 import posixpath
 import socket
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +11,33 @@ from expkit.config.schema import Config
 from expkit.data.index import ASSET, Index
 from expkit.data.indexers import index_splits
 from expkit.errors import InputError
+from expkit.formats import dump_record
 from expkit.runs import checkpoints
 from expkit.runs.folder import RunFolder
 from expkit.storage.objects import Listing
 from expkit.storage.store import Store
 from expkit.strings import hashes
 
+FORMAT = 1
 FOLDER = "index"
 SOURCE = f"{FOLDER}/source.json"
 _FEW = 64  # objects that are quicker to ask for by name than to list
+
+
+@dataclass
+class Source:
+    place: str  # a hash of where the data was
+    splits: list[str]
+
+
+class DataChanged(InputError):
+    def __init__(self, first: str, count: int) -> None:
+        others = f", and {count - 1} more objects" * (count > 1)
+        super().__init__(
+            f"The data has changed since this run began: {first} was replaced or removed{others}. "
+            "Put it back to continue, or start a new run with model.init_from set to this one."
+        )
+        self.first = first
 
 
 def keep(run: RunFolder, store: Store, indexes: dict[str, Path]) -> None:
@@ -27,22 +45,34 @@ def keep(run: RunFolder, store: Store, indexes: dict[str, Path]) -> None:
     for split, folder in indexes.items():
         for path in folder.iterdir():
             run.store.put(f"{FOLDER}/{split}/{path.name}", path)
-    run.write_json(SOURCE, {"place": _place(store), "splits": list(indexes)})
+    run.store.write(SOURCE, dump_record(Source(_place(store), list(indexes)), FORMAT))
+
+
+def source_of(run: RunFolder) -> Source | None:
+    return run.read_record(Source, SOURCE, FORMAT)
 
 
 def reopen(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[str, Path] | None:
     """The kept indexes, pointed at the objects in `store`; None if the run starts afresh."""
-    if not checkpoints.latest(run) or not (source := run.read_json(SOURCE)):
+    if not checkpoints.latest(run) or not (source := source_of(run)):
         return None
     # A copy elsewhere has other versions, and so has a built-in set that was made again.
-    same_objects = source["place"] == _place(store) and not config.dataset.maker
-    folders = {}
-    for split in source["splits"]:
+    same_objects = source.place == _place(store) and not config.dataset.maker
+    return pointed_at(run, store, config, scratch, same_objects=same_objects)
+
+
+def pointed_at(
+    run: RunFolder, store: Store, config: Config, scratch: Path, *, same_objects: bool
+) -> dict[str, Path]:
+    """Raises DataChanged unless `store` has every object, in its size or even in its version."""
+    folders, source = {}, source_of(run)
+    assert source
+    for split in source.splits:
         index = fetch(run, split, scratch / "kept" / split)
         if index.local:
-            index = converted_again(index, split, store, config)
+            index = _converted_again(index, split, store, config)
         else:
-            index = replace(index, objects=present(index.objects, store, same_objects))
+            index = replace(index, objects=_present(index.objects, store, same_objects))
         folders[split] = scratch / "index" / split
         index.save(folders[split])
     return folders
@@ -50,9 +80,9 @@ def reopen(run: RunFolder, store: Store, config: Config, scratch: Path) -> dict[
 
 def fetch(run: RunFolder, split: str, into: Path) -> Index:
     into.mkdir(parents=True)
-    for name in run.names(f"{FOLDER}/{split}"):
+    for name in (name for name in run.names(f"{FOLDER}/{split}") if not name.endswith("/")):
         (into / name).write_bytes(run.store.get(f"{FOLDER}/{split}/{name}") or b"")
-    return Index.open(into)
+    return Index.open(into, verify=True, where=run.store.url_of(f"{FOLDER}/{split}"))
 
 
 def assets(run: RunFolder) -> dict[str, bytes]:
@@ -62,10 +92,11 @@ def assets(run: RunFolder) -> dict[str, bytes]:
 
 
 def _place(store: Store) -> str:
-    return store.identity if store.remote else f"{socket.gethostname()}:{store.identity}"
+    place = store.identity if store.remote else f"{socket.gethostname()}:{store.identity}"
+    return f"{hashes([place])[0]:016x}"
 
 
-def present(kept: Listing, store: Store, same_objects: bool) -> Listing:
+def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
     if len(kept) <= _FEW:
         found = Listing.of(filter(None, map(store.stat, kept.names)))
     else:
@@ -81,21 +112,13 @@ def present(kept: Listing, store: Store, same_objects: bool) -> Listing:
         sizes, versions = found.sizes[places], found.versions[places]
         lost = (sizes != kept.sizes) | (same_objects & (versions != kept.versions))
     if lost.any():
-        raise InputError(_changed(store.url_of(kept.names[int(lost.argmax())]), int(lost.sum())))
+        raise DataChanged(store.url_of(kept.names[int(lost.argmax())]), int(lost.sum()))
     return replace(kept, versions=versions)
 
 
-def converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
+def _converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
     """A converted copy lives in one host's cache, which may have gone."""
     fresh = index_splits(store, config).splits[split]
     if kept.same_samples(fresh):
         return fresh
-    return replace(kept, objects=present(kept.objects, store, same_objects=False))
-
-
-def _changed(where: str, count: int) -> str:
-    others = f", and {count - 1} more objects" * (count > 1)
-    return (
-        f"The data has changed since this run began: {where} was replaced or removed{others}. "
-        "Put it back to continue, or start a new run with model.init_from set to this one."
-    )
+    return replace(kept, objects=_present(kept.objects, store, same_objects=False))

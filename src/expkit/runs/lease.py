@@ -1,14 +1,14 @@
 """What ties a run's folder to a rented machine, and a local folder to the bucket."""
 
-import dataclasses
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from expkit.formats import dump_record
 from expkit.runs.checkpoints import FOLDER as CHECKPOINTS
 from expkit.runs.folder import REQUEST, STATUS, RunFolder
-from expkit.runs.result import Status, known_fields, load_record
+from expkit.runs.result import Status
 from expkit.runs.sweep import Manifest
 from expkit.runs.writer import STOP, WRITER, is_alive
 from expkit.storage.objects import Entry
@@ -36,12 +36,10 @@ class Lease:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Lease | None":
-        if (text := folder.store.get(LEASE)) is None:
-            return None
-        return known_fields(cls, load_record(text, folder.store.url_of(LEASE), FORMAT))
+        return folder.read_record(cls, LEASE, FORMAT)
 
     def write(self, folder: RunFolder) -> None:
-        folder.write_json(LEASE, {"format": FORMAT, **dataclasses.asdict(self)})
+        folder.store.write(LEASE, dump_record(self, FORMAT))
 
     def at(self, url: str, like: RunFolder) -> RunFolder:
         endpoint = like.storage.endpoint or self.storage_endpoint

@@ -1,9 +1,8 @@
 """How far a run has come. A checkpoint holds it, so it is all that a resume needs but tensors."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from expkit.runs.result import Epoch, Monitor, Result, known_fields
+from expkit.runs.result import Epoch, Monitor, Result
 
 
 @dataclass
@@ -18,13 +17,6 @@ class Progress:
     validations_since_best: int = 0
     fingerprint: str = ""
     bad_samples: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Progress":
-        progress = known_fields(cls, values)
-        progress.epochs = [known_fields(Epoch, epoch) for epoch in values["epochs"]]
-        progress.monitor = known_fields(Monitor, values["monitor"])
-        return progress
 
     def fill(self, result: Result) -> Result:
         result.steps, result.epochs = self.step, self.epochs

@@ -15,6 +15,7 @@ from typing import Any
 
 import expkit
 from expkit.config.secrets import conceal, scrub
+from expkit.formats import load_values
 from expkit.runs.folder import CONFIG, PROVENANCE, REQUEST, RunFolder
 
 FORMAT = 1
@@ -35,11 +36,16 @@ LAUNCH = "cloud/launch.json"
 RENTED = "EXPKIT_RENTED"  # set on a rented host, whose copy of the code has no history
 
 
+def read_provenance(folder: RunFolder) -> dict[str, Any] | None:
+    text = folder.store.get(PROVENANCE)
+    return load_values(text, folder.store.url_of(PROVENANCE), FORMAT) if text else None
+
+
 def record_provenance(
     folder: RunFolder, origin: dict[str, Any], hardware: str, storage: dict[str, Any]
 ) -> None:
     """The record is of the latest start; those before it move to its `earlier` list."""
-    before = folder.read_json(PROVENANCE) or {}
+    before = read_provenance(folder) or {}
     earlier = [*before.pop("earlier", []), before] if before else []
     record = provenance(origin, hardware, storage)
     launch = folder.read_json(LAUNCH) if RENTED in os.environ else None

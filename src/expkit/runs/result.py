@@ -1,16 +1,13 @@
 """What a run amounts to: the content of result.json."""
 
-import dataclasses
 import enum
-import json
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from expkit.errors import InputError
+from expkit.formats import Damaged, dump_record, load_record
 
 FORMAT = 1
-
-T = TypeVar("T")
+_LATEST = 1e11  # Unix seconds that a date can still show
 
 
 class Status(enum.StrEnum):
@@ -85,38 +82,11 @@ class Result:
         return self.timing.steady_samples_per_second or overall
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self), indent=1) + "\n"
+        return dump_record(self, FORMAT).decode()
 
     @classmethod
     def from_json(cls, text: bytes | str, where: str) -> "Result":
-        values = load_record(text, where, FORMAT)
-        try:
-            result = known_fields(cls, values)
-            result.status = Status(result.status)
-            result.epochs = [known_fields(Epoch, epoch) for epoch in values.get("epochs", [])]
-            result.monitor = known_fields(Monitor, values.get("monitor", {}))
-            result.timing = known_fields(Timing, values.get("timing", {}))
-        except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(f"{where} is damaged: {error}") from None
+        result = load_record(cls, text, where, FORMAT)
+        if not (abs(result.started) < _LATEST and abs(result.seconds) < _LATEST):
+            raise Damaged(where, "its times are out of range")
         return result
-
-
-def known_fields(cls: type[T], values: dict[str, Any]) -> T:
-    """Ignores other fields: a format keeps its number when fields are only added."""
-    names = cls.__dataclass_fields__  # type: ignore[attr-defined]
-    return cls(**{name: value for name, value in values.items() if name in names})
-
-
-def load_record(text: bytes | str, where: str, newest: int) -> dict[str, Any]:
-    """A stored JSON record, unless it is damaged or from a later expkit."""
-    try:
-        values = json.loads(text)
-        too_new = values["format"] > newest
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{where} is damaged: {error!r}") from None
-    if too_new:
-        raise InputError(
-            f"{where} has format {values['format']}, and this expkit reads up to format {newest}. "
-            "Upgrade expkit."
-        )
-    return values

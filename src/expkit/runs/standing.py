@@ -2,9 +2,11 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from expkit.errors import InputError
+from expkit.formats import Damaged, TooNew
 from expkit.runs.folder import METRICS, REQUEST, RESULT, START_TIME, STATUS, RunFolder
 from expkit.runs.journal import last_line, local_path
 from expkit.runs.lease import Lease, catch_up, has_launcher, is_awaited, runs_in
@@ -23,6 +25,13 @@ class Standing:
     result: Result
     overrides: list[str] = field(default_factory=list)  # those that set a job apart in its sweep
     jobs: dict[str, "Standing"] = field(default_factory=dict)
+
+
+def refuse_newer(folder: RunFolder) -> None:
+    """Before a command touches it. Damage is left to whoever needs the damaged file."""
+    for read in (lambda: folder.read_tree(REQUEST), lambda: Manifest.read(folder), folder.result):
+        with suppress(Damaged):
+            read()
 
 
 def kind_of(folder: RunFolder) -> str:
@@ -49,11 +58,15 @@ def standing_of(folder: RunFolder) -> Standing:
     else:
         raise InputError(f"{folder.store.url_of(STATUS)} holds no status of expkit's.")
     word = (folder.store.get(START_TIME) or b"").strip()
-    result = replace(result, folder=folder.url, started=int(word) if word.isdigit() else 0)
+    result = replace(result, folder=folder.url, started=_number(word))
     jobs = _jobs(folder)
     if result.status == Status.QUEUED and jobs:  # detached, so nobody keeps the sweep's own
         result.status = _together({job.result.status for job in jobs.values()}, folder)
     return Standing(kind, result, jobs=jobs)
+
+
+def _number(word: bytes, otherwise: int = 0) -> int:
+    return int(word) if word.isdigit() and len(word) < 12 else otherwise
 
 
 def _together(statuses: set[Status], sweep: RunFolder) -> Status:
@@ -117,7 +130,7 @@ def _run_result(folder: RunFolder) -> Result:
         result.seconds = time.time() - result.started
     if result.status in (Status.RUNNING, Status.ERROR):  # result.json is as old as the last epoch
         step = last_line(folder.store, METRICS).partition(b",")[0]
-        result.steps = max(result.steps, int(step) + 1 if step.isdigit() else 0)
+        result.steps = max(result.steps, _number(step, -1) + 1)
     return result
 
 
@@ -130,6 +143,8 @@ def _jobs(folder: RunFolder) -> dict[str, Standing]:
         child = folder.child(name)
         try:
             return Standing(RUN, _run_result(child), own)
+        except TooNew:
+            raise
         except InputError as error:  # one damaged job must not hide the others
             return Standing(
                 RUN, Result(status=Status.ERROR, error=str(error), folder=child.url), own

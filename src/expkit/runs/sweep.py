@@ -1,12 +1,10 @@
 """A sweep's folder: a folder for each job, and the list of them."""
 
-import dataclasses
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from expkit.formats import dump_record
 from expkit.runs.folder import RunFolder
-from expkit.runs.result import known_fields, load_record
 
 FORMAT = 1
 MANIFEST = "sweep.json"
@@ -21,10 +19,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Manifest | None":
-        if (text := folder.store.get(MANIFEST)) is None:
-            return None
-        return known_fields(cls, load_record(text, folder.store.url_of(MANIFEST), FORMAT))
+        return folder.read_record(cls, MANIFEST, FORMAT)
 
     def write(self, folder: RunFolder) -> None:
-        record = {"format": FORMAT, **dataclasses.asdict(self)}
-        folder.store.write(MANIFEST, json.dumps(record, indent=1).encode())
+        folder.store.write(MANIFEST, dump_record(self, FORMAT))

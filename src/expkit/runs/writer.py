@@ -3,26 +3,37 @@
 import contextlib
 import fcntl
 import hashlib
-import json
 import os
 import socket
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from expkit.errors import InputError
+from expkit.formats import Damaged, dump_record, load_record
 from expkit.runs.journal import local_path
 from expkit.storage.store import Store
 
+FORMAT = 1
 WRITER, STOP = "writer.json", "stop.txt"
 BEAT_SECONDS = 15.0
 SILENT_SECONDS = 90.0  # a writer on another host counts as dead after this
 _BOOT = Path("/proc/sys/kernel/random/boot_id")
+
+
+@dataclass
+class _Writer:
+    host: str
+    machine: str
+    pid: int
+    boot: str
+    born: int
+    beat: float
 
 
 def is_alive(store: Store) -> bool:
@@ -39,7 +50,7 @@ def sole_writer(store: Store, on_stop: Callable[[], None]) -> Iterator[None]:
     with _host_lock(store):
         if writer := _live_writer(store):
             raise InputError(
-                f"{store.url} is in use by process {writer['pid']} on {writer['host']}. "
+                f"{store.url} is in use by process {writer.pid} on {writer.host}. "
                 "Wait for it, end it with `expkit stop`, or choose another run.dir."
             )
         store.delete(STOP)
@@ -84,24 +95,24 @@ def _age(pid: int) -> int:
 
 
 def _beat(store: Store) -> None:
-    writer = {"host": socket.gethostname(), "machine": _machine(), "pid": os.getpid()}
-    writer |= {"boot": _BOOT.read_text().strip(), "born": _age(os.getpid()), "beat": time.time()}
-    store.write(WRITER, json.dumps(writer).encode())
+    pid, boot = os.getpid(), _BOOT.read_text().strip()
+    writer = _Writer(socket.gethostname(), _machine(), pid, boot, _age(pid), time.time())
+    store.write(WRITER, dump_record(writer, FORMAT))
 
 
-def _live_writer(store: Store) -> dict[str, Any] | None:
+def _live_writer(store: Store) -> _Writer | None:
     try:
-        writer = json.loads(store.get(WRITER) or b"")
-    except ValueError:  # absent, or cut short by a power cut
+        writer = load_record(_Writer, store.get(WRITER) or b"", store.url_of(WRITER), FORMAT)
+    except Damaged:  # absent, or cut short by a power cut
         return None
-    if writer["machine"] != _machine():
-        return writer if time.time() - writer["beat"] < SILENT_SECONDS else None
-    if writer.get("boot") != _BOOT.read_text().strip():  # a start-up script gets the same id again
+    if writer.machine != _machine():
+        return writer if time.time() - writer.beat < SILENT_SECONDS else None
+    if writer.boot != _BOOT.read_text().strip():  # a start-up script gets the same id again
         return None
     try:
-        ended = psutil.Process(writer["pid"]).status() == psutil.STATUS_ZOMBIE
-        return None if ended or abs(_age(writer["pid"]) - writer["born"]) > 150 else writer
-    except psutil.NoSuchProcess:
+        ended = psutil.Process(writer.pid).status() == psutil.STATUS_ZOMBIE
+        return None if ended or abs(_age(writer.pid) - writer.born) > 150 else writer
+    except (psutil.NoSuchProcess, ValueError):
         return None
 
 

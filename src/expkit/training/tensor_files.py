@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -22,6 +23,7 @@ from expkit.runs.journal import local_path
 from expkit.storage.store import Store
 
 _MOST_CACHED_BYTES = 16 << 20
+_SEAL = b"crc32:"  # after the pickle of .metadata, where torch's own reader does not look
 _METADATA = "torch.distributed.checkpoint.metadata"
 _ALLOWED = {
     (_METADATA, "ChunkStorageMetadata"),
@@ -53,7 +55,7 @@ class TensorFile(dcp.FileSystemReader):
         self.fs, self._where = _Files(store), store.url
         try:
             with store.open_read(".metadata") as file:
-                self._metadata: Metadata = _Unpickler(file).load()
+                self._metadata: Metadata = _Unpickler(io.BytesIO(_unsealed(file.read()))).load()
             self.contents: dict[str, Any] = self._metadata.state_dict_metadata
         except Exception as error:  # damaged pickles raise errors of many types
             raise InputError(f"The checkpoint {store.url} cannot be read: {error}") from None
@@ -79,6 +81,18 @@ class TensorFile(dcp.FileSystemReader):
         except Exception as error:
             raise InputError(f"The checkpoint {self._where} cannot be loaded: {error}") from None
         return tensors
+
+
+def _sealed(data: bytes) -> bytes:
+    """One wrong byte in a pickle could ask for any amount of memory, or swap two tensors."""
+    return data + _SEAL + zlib.crc32(data).to_bytes(4)
+
+
+def _unsealed(data: bytes) -> bytes:
+    pickled, seal = data[: -len(_SEAL) - 4], data[-len(_SEAL) - 4 : -4]
+    if seal == _SEAL and _sealed(pickled) != data:  # torch's own tools write none
+        raise ValueError("its .metadata has changed since it was written")
+    return data
 
 
 class _Unpickler(pickle.Unpickler):
@@ -131,7 +145,8 @@ class _Files(FileSystem):
         return Path(PurePosixPath(suffix).name)
 
     def rename(self, path: str | os.PathLike[str], new_path: str | os.PathLike[str]) -> None:
-        self._store.write(str(new_path), self._store.get(str(path)) or b"")
+        """Only .metadata is ever renamed."""
+        self._store.write(str(new_path), _sealed(self._store.get(str(path)) or b""))
         self._store.delete(str(path))
 
     def mkdir(self, path: str | os.PathLike[str]) -> None:

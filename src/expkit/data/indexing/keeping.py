@@ -16,9 +16,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from expkit.data.index import Index
+from expkit.data.index import FORMAT, HEADER, Index
+from expkit.data.indexing.ageing import hold, prune
 from expkit.data.indexing.names import OWN_FOLDER
-from expkit.errors import ExpkitError, InputError
+from expkit.errors import ExpkitError
+from expkit.formats import Damaged, load_values
 from expkit.progress import progress
 from expkit.storage.objects import Listing
 from expkit.storage.store import Store
@@ -64,22 +66,32 @@ def making(path: Path) -> Iterator[None]:
 def keep(cache: Path, key: str, build: Callable[[], Index]) -> tuple[Index, Path]:
     """The index kept under `key`, and its folder. One that is missing or damaged is built."""
     folder = cache / "indexes" / key
-    with suppress(InputError):
-        return Index.open(folder), folder
+
+    def opened() -> tuple[Index, Path]:
+        hold(folder)
+        return Index.open(folder, verify=True), folder
+
+    with suppress(Damaged):
+        return opened()
     with making(folder):
-        with suppress(InputError):
-            return Index.open(folder), folder
+        with suppress(Damaged):
+            return opened()
         for remains in [folder, *folder.parent.glob(f".{key}.*")]:
             shutil.rmtree(remains, ignore_errors=True)
         build().save(folder)
-        return Index.open(folder), folder
+        kept = opened()
+    prune(folder.parent)
+    return kept
 
 
 def keep_value(cache: Path, key: str, compute: Callable[[], Any]) -> Any:
     """Like `keep`, for a small value that JSON can hold."""
     path = cache / "indexes" / f"{key}.json"
     with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
+        value = json.loads(path.read_bytes())
+        with suppress(OSError):
+            path.touch()  # it is in use
+        return value
     value = compute()
     with making(path):
         path.write_text(json.dumps(value))
@@ -97,6 +109,8 @@ def keep_source(store: Store, source: Source, cache: Path) -> tuple[Index, Path]
 
 def publish_source(store: Store, source: Source, folder: Path) -> None:
     place = _place(source)
+    with suppress(Damaged):  # absent, or to be mended; only a later release's must stay
+        load_values(store.get(f"{place}/{HEADER}") or b"", store.url_of(place), FORMAT)
     digests = {path.name: _digest(path) for path in sorted(folder.iterdir())}
     with progress(f"Publishing the index of {source.name}", len(digests)) as advance:
         for name in digests:
@@ -111,13 +125,16 @@ def _published(store: Store, source: Source, cache: Path) -> Index | None:
     if (manifest := store.get(f"{place}/{MANIFEST}")) is None:
         return None
     # The arrays stay mapped after their files are gone.
-    with tempfile.TemporaryDirectory(dir=cache) as scratch, suppress(ValueError, InputError):
+    with (
+        tempfile.TemporaryDirectory(dir=cache) as scratch,
+        suppress(ValueError, TypeError, OSError),
+    ):
         for name, digest in dict(json.loads(manifest)).items():
             path = Path(scratch, Path(name).name)
             path.write_bytes(store.get(f"{place}/{path.name}") or b"")
             if _digest(path) != digest:
                 return None
-        return Index.open(scratch)
+        return Index.open(scratch, where=store.url_of(place))
     return None
 
 

@@ -1,13 +1,13 @@
 """What `expkit shard` records beside its shards: their classes, and whether all were written."""
 
-import json
 import posixpath
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from expkit.data.indexing.names import examples, matching, search
 from expkit.errors import InputError
+from expkit.formats import Damaged, dump_record, load_record
 from expkit.storage.objects import Entry
 from expkit.storage.store import Store
 
@@ -24,25 +24,26 @@ class ShardSet:
     sizes: dict[str, int | None]  # by file name; None until the set is complete
 
 
+@dataclass
+class _Manifest:
+    sets: list[ShardSet]
+
+
 def _read_sets(store: Store, folder: str) -> list[ShardSet]:
     name = posixpath.join(folder, NAME)
     if (data := store.get(name)) is None:
         return []
     try:
-        record = json.loads(data)
-        if record["format"] > FORMAT:
-            raise InputError(f"{store.url_of(name)} is from a later expkit. Upgrade expkit.")
-        return [ShardSet(**fields) for fields in record["sets"]]
-    except (ValueError, KeyError, TypeError) as error:
+        return load_record(_Manifest, data, store.url_of(name), FORMAT).sets
+    except Damaged as error:
         raise InputError(
-            f"{store.url_of(name)} is damaged ({error}). Delete it and its shards, and run "
+            f"{store.url_of(name)} is damaged ({error.why}). Delete it and its shards, and run "
             "`expkit shard` again."
         ) from None
 
 
 def _write_sets(store: Store, folder: str, sets: list[ShardSet]) -> None:
-    record = {"format": FORMAT, "sets": [asdict(one) for one in sets]}
-    store.write(posixpath.join(folder, NAME), json.dumps(record, indent=1).encode())
+    store.write(posixpath.join(folder, NAME), dump_record(_Manifest(sets), FORMAT))
 
 
 def recorded_classes(store: Store, pattern: str, shards: list[Entry]) -> list[str] | None:

@@ -1,6 +1,5 @@
 """The indexer for a language model's text."""
 
-import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -129,7 +128,8 @@ class _Corpus:
         """This host's own, or else the one that `prepare` has put beside the data."""
         store, vocabulary = self.store, self._vocabulary
         path = self._cache / "tokens" / f"{fingerprint(store.identity, key)}.tokens"
-        name, had = f"{PUBLISHED}/{key}", written_at(path).complete
+        name, own = f"{PUBLISHED}/{key}", written_at(path)
+        had = own and own.complete
         if published and (self.publish or not had):
             return published
         pieces = pieces_of(store, self.config.dataset, part)
@@ -138,7 +138,7 @@ class _Corpus:
             status = path.stat()
             return Entry(str(path), status.st_size, status.st_mtime_ns), written
         store.put(f"{name}.tokens", path)
-        store.write(f"{name}.json", json.dumps(asdict(written)).encode())  # last: it says "whole"
+        store.write(f"{name}.json", written.dump())  # last: it says "whole"
         if not had:  # no run can be using it, and a corpus may be larger than this disk
             path.unlink()
             path.with_suffix(".json").unlink()
@@ -149,8 +149,8 @@ class _Corpus:
     def _published(self, store: Store, key: str) -> TokenFile | None:
         name = f"{PUBLISHED}/{key}"
         if (record := store.get(f"{name}.json")) and (entry := store.stat(f"{name}.tokens")):
-            written = Written(**json.loads(record))
-            if entry.size == written.tokens * token_width(self._vocabulary):
+            written = Written.load(record, store.url_of(f"{name}.json"))
+            if written and written.complete and entry.size == written.size:
                 return entry, written
         return None
 

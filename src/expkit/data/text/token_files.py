@@ -1,11 +1,10 @@
 """Text files to one file of tokens, in constant memory, on all cores, and resumably."""
 
-import json
 import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -17,11 +16,13 @@ from expkit.data.text.files import TABLE_FORMATS, format_of, open_text
 from expkit.data.text.inputs import text_columns
 from expkit.data.text.reading import read_table
 from expkit.data.text.vocabulary import Vocabulary
+from expkit.formats import Damaged, dump_record, load_record
 from expkit.progress import progress
 from expkit.resources import usable_cores
 from expkit.storage.objects import Entry
 from expkit.storage.store import Store
 
+FORMAT = 1  # of the record, and of the file: unsigned little-endian tokens, and nothing else
 PIECE = 1 << 13  # the most characters that are tokenised as one
 _LAST_WORD = re.compile(r".*\S(?= \S)", re.DOTALL)
 
@@ -32,10 +33,26 @@ Piece = str | None  # None ends a document
 class Written:
     """How far a token file has got. It is saved after the tokens that it counts."""
 
-    pieces: int = 0
-    tokens: int = 0
-    checksum: int = 0
-    complete: bool = False
+    width: int  # bytes in a token
+    pieces: int
+    tokens: int
+    checksum: int
+    complete: bool
+
+    @property
+    def size(self) -> int:
+        return self.tokens * self.width
+
+    def dump(self) -> bytes:
+        return dump_record(self, FORMAT)
+
+    @classmethod
+    def load(cls, record: bytes, where: str) -> "Written | None":
+        """None if it is damaged, since the tokens can be made again."""
+        try:
+            return load_record(cls, record, where, FORMAT)
+        except Damaged:
+            return None
 
 
 def token_width(vocabulary: Vocabulary) -> int:
@@ -67,27 +84,27 @@ def _document(chunks: Iterator[str]) -> Iterator[Piece]:
         yield from (held, None)
 
 
-def written_at(path: Path) -> Written:
-    """Nothing, unless the file holds all that its record counts."""
+def written_at(path: Path) -> Written | None:
+    """None, unless the file holds all that its record counts."""
+    record = path.with_suffix(".json")
     try:
-        record = json.loads(path.with_suffix(".json").read_bytes())
-        enough = path.stat().st_size >= record.pop("bytes")
-        return Written(**record) if enough else Written()
-    except (OSError, ValueError):
-        return Written()
+        written = Written.load(record.read_bytes(), str(record))
+        return written if written and 0 <= written.size <= path.stat().st_size else None
+    except OSError:
+        return None
 
 
 def tokenise(pieces: Iterator[Piece], path: Path, vocabulary: Vocabulary, label: str) -> Written:
     """What an earlier attempt has written is read past, which is far quicker than tokenising."""
     width = token_width(vocabulary)
     with making(path):
-        done = written_at(path)
+        done = written_at(path) or Written(width, pieces=0, tokens=0, checksum=0, complete=False)
         if done.complete:
             return done
         if done.tokens:
             print(f"Continuing {label} after {done.tokens:,} tokens.", flush=True)
         with path.open("ab") as file, progress(f"Tokenising {label}") as advance:
-            file.truncate(done.tokens * width)
+            file.truncate(done.size)
             advance(done.tokens)
             for batch in _batches(islice(pieces, done.pieces, None)):
                 data = _tokens(batch, vocabulary).astype(f"<u{width}").tobytes()
@@ -97,12 +114,12 @@ def tokenise(pieces: Iterator[Piece], path: Path, vocabulary: Vocabulary, label:
                 done.pieces += len(batch)
                 done.tokens += len(data) // width
                 done.checksum = zlib.crc32(data, done.checksum)
-                _record(path, done, width)
+                _record(path, done)
                 advance(len(data) // width)
         # A file's version is its time, so a copy that is made again has the same one.
         os.utime(path, (done.checksum >> 2,) * 2)
         done.complete = True
-        _record(path, done, width)
+        _record(path, done)
     return done
 
 
@@ -126,7 +143,7 @@ def _tokens(batch: list[Piece], vocabulary: Vocabulary) -> np.ndarray:
     return np.concatenate([np.array(end if it is None else next(encoded).ids, int) for it in batch])
 
 
-def _record(path: Path, done: Written, width: int) -> None:
+def _record(path: Path, done: Written) -> None:
     draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(asdict(done) | {"bytes": done.tokens * width}))
+    draft.write_bytes(done.dump())
     os.replace(draft, path.with_suffix(".json"))
