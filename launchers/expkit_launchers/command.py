@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from expkit.config import expectations
 from expkit.config.cloud import script_of
+from expkit.config.expectations import shortfall
 from expkit.config.machine import this_machine
-from expkit.config.schema import to_tree
+from expkit.config.schema import to_record, to_tree
 from expkit.config.tasks.command import CommandConfig
 from expkit.errors import ExpkitError
 from expkit.runs.folder import CONFIG, REQUEST
@@ -61,7 +61,7 @@ class _CommandRun:
         job, folder, result, first = self.job, self.folder, self.result, not self.host.rank
         if first:
             folder.write_tree(REQUEST, to_tree(job.request))
-            folder.write_tree(CONFIG, to_tree(job.config))
+            folder.write_tree(CONFIG, to_record(job.config))
             folder.write_status(Status.RUNNING, starting=True)
             folder.write_result(result)
             record_provenance(folder, vars(job.origin), result.hardware, {})
@@ -176,8 +176,8 @@ class _CommandRun:
                 self._ends[rank] = Status.ERROR, f"Lost host {rank}: it has fallen silent."
 
     def _judge(self) -> Status:
-        if misses := expectations.misses(self.job.config.run.expect, self.result.metrics):
-            raise ExpkitError(f"run.expect was missed: {' '.join(misses)}")
+        if missed := shortfall(self.job.config.run.expect, self.result.metrics, None):
+            raise missed
         return Status.COMPLETE
 
 

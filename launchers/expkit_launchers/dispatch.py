@@ -44,7 +44,7 @@ def run_party(
     hardware = job.config.hardware
     if not hardware.setup:
         return [run(job, stop, display, share)]
-    env = os.environ | {name: str(value) for name, value in hardware.env.items()}
+    env = os.environ | hardware.variables
     with Shell(env, lambda text: display.say(text.rstrip("\n"))) as shell:
         code = shell.run(
             script_of(hardware.setup), None, lambda: stop.requests > 0, lambda: stop.requests > 1

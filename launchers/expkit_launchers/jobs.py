@@ -210,9 +210,8 @@ def _check_unused(folder: RunFolder) -> None:
     names = folder.names()
     if MANIFEST in names:
         raise InputError(f"{folder.url} holds a sweep; add -m, or choose another run.dir.")
-    if taken := {CONFIG, METRICS, RESULT, f"{checkpoints.FOLDER}/", "index/", "trace/"} & set(
-        names
-    ):
+    ours = {CONFIG, METRICS, RESULT, f"{checkpoints.FOLDER}/", "index/", "trace/"}
+    if taken := ours.intersection(names):
         raise InputError(
             f"{folder.url} holds {min(taken)}, which is not from an expkit run and would be "
             "overwritten; choose another run.dir."

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from expkit.config import expectations
+from expkit.config.expectations import shortfall
 from expkit.config.machine import this_machine
 from expkit.config.schema import Config, to_tree
 from expkit.config.settle import world_size
@@ -147,10 +147,8 @@ class _LocalRun:
             self.display.show(event)
 
     def _check_expectations(self) -> None:
-        result = self.result
-        rate = result.samples_per_second or 0.0
-        result.metrics |= self.config.task.rates(self.config, rate)
-        figures = result.metrics | {"samples_per_second": rate}
-        misses = expectations.misses(self.config.run.expect, figures)
-        if misses and result.status == Status.COMPLETE:
-            raise ExpkitError(f"run.expect was missed: {' '.join(misses)}")
+        config, result, rate = self.config, self.result, self.result.samples_per_second
+        result.metrics |= config.task.rates(config, rate or 0.0)
+        missed = shortfall(config.run.expect, result.metrics, rate)
+        if missed and result.status == Status.COMPLETE:
+            raise missed

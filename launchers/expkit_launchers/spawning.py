@@ -65,7 +65,7 @@ class ForkServer:
 
 
 def environment_of(config: Config) -> dict[str, str]:
-    env = {name: str(value) for name, value in config.hardware.env.items()}
+    env = config.hardware.variables
     if importlib.util.find_spec("torch_xla"):  # whatever the strategy
         env |= {"PJRT_DEVICE": "TPU"} if count_tpus() else OFF_TPU
     return env

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 
-from expkit.config.changes import EXECUTION, LENGTH, MAY_CHANGE, among, differences
-from expkit.config.expectations import misses
+from expkit.config.changes import BOOKKEEPING, EXECUTION, among, differences
+from expkit.config.expectations import shortfall
 from expkit.config.machine import Machine, this_machine
 from expkit.config.overrides import key_of
 from expkit.config.schema import Config, Tree, from_tree, leaves, to_tree
@@ -29,7 +29,6 @@ from expkit_launchers.stopping import Stop
 Asked = tuple[Config, Origin]
 
 _NO_IDENTITY = ("run.dir", "run.dry", "run.status_dir", "sweep.*")
-_BOOKKEEPING = tuple(set(MAY_CHANGE) - {*EXECUTION, *LENGTH})
 _TIMING_AXES = (*EXECUTION, "data.layout", "run.repeat", "run.probe")
 
 
@@ -46,7 +45,10 @@ class Sweep:
         self.manifest = (None if blind else Manifest.read(folder)) or Manifest()
         self._in_place = in_place
         all_rented = all(request.hardware.cloud for request, _ in asked)
-        self._shares, machine = _divide(this_machine(), 1 if all_rented else self.settings.parallel)
+        here = this_machine()
+        if all(request.hardware.accelerator == "cpu" for request, _ in asked):
+            here = replace(here, gpus=(), tpus=0)
+        self._shares, machine = _divide(here, 1 if all_rented else self.settings.parallel)
         self._by_overrides = {_gist(each): name for name, each in self.manifest.jobs.items()}
         frozen = {name: folder.child(name).read_tree(REQUEST) for name in self.manifest.jobs}
         self._by_config = {_identity(tree): name for name, tree in frozen.items() if tree}
@@ -91,7 +93,7 @@ class Sweep:
 
     def _likeness(self, request: Tree) -> str:
         pairs = leaves(comparable(request))
-        return repr([it for it in pairs if it[0] in self._swept or not among(it[0], _BOOKKEEPING)])
+        return repr([it for it in pairs if it[0] in self._swept or not among(it[0], BOOKKEEPING)])
 
     def _add(self, request: Config, origin: Origin, machine: Machine) -> str:
         identity = _identity(to_tree(request))
@@ -191,9 +193,7 @@ def _unrun(
 
 def as_finished(result: Result, config: Config) -> Outcome:
     """Its record stays as it is, but the command fails if it misses today's `run.expect`."""
-    figures = result.metrics | {"samples_per_second": result.samples_per_second or 0.0}
-    missed = " ".join(misses(config.run.expect, figures))
-    return Outcome(result, ExpkitError(f"run.expect was missed: {missed}") if missed else None)
+    return Outcome(result, shortfall(config.run.expect, result.metrics, result.samples_per_second))
 
 
 def is_detached(outcome: Outcome) -> bool:
@@ -227,6 +227,8 @@ def _divide(machine: Machine, parts: int) -> tuple["queue.Queue[Share]", Machine
     """Equal shares for the jobs that run at once, and the machine that each of them sees."""
     shares: queue.Queue[Share] = queue.Queue()
     cores = sorted(os.sched_getaffinity(0))
+    if parts > 1 and machine.tpus:
+        raise InputError("A job uses the whole TPU; set sweep.parallel=1.")
     if parts > (len(machine.gpus) or machine.cores):
         have = f"{len(machine.gpus)} GPUs" if machine.gpus else f"{machine.cores} cores"
         raise InputError(f"sweep.parallel={parts} is more than this machine's {have}.")

@@ -85,7 +85,7 @@ class Agent:
             sys.path.append(
                 os.path.abspath(os.path.relpath(launch["config_dir"], launch["directory"]))
             )
-        if (folder.read_tree(REQUEST) or {})["task"]["name"] != "command":
+        if (folder.read_tree(REQUEST) or {})["task"].get("family") != "command":
             place = ["--node-rank", str(self.rank), "--nodes", str(nodes), "--address", address]
             host.main([folder.url, *place, *overrides])
             return

@@ -84,7 +84,7 @@ def bundle(configs: list[Config]) -> Bundle:
 
 def requirements(configs: list[Config]) -> tuple[list[str], list[str]]:
     """What to install, and the versions that this machine has of that and of all it may need."""
-    learners = [config for config in configs if config.task.name != "command"]
+    learners = [config for config in configs if config.task.family != "command"]
     on_tpu = any(config.hardware.accelerator == "tpu" for config in learners)
     extras = {"", *(config.task.kind for config in learners)}
     if on_tpu or any(config.strategy.name == "xla" for config in learners):

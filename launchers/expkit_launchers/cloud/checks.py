@@ -102,7 +102,7 @@ def data_url(config: Config) -> str | None:
 def _check_places(config: Config) -> None:
     if places.protocol(config.run.dir or "") not in ("file", "gs"):
         raise InputError(f"run.dir={config.run.dir} must be local or gs:// for a cloud job.")
-    if config.task.name == "command":
+    if config.task.family == "command":
         return
     # A set-up command may well fetch or mount it, and an image of the user's own may hold it.
     provided = config.hardware.setup or config.hardware.python

@@ -26,7 +26,7 @@ def preflight(configs: list[Config], service: Service) -> None:
     first = configs[0]
     if first.hardware.check_account:
         _check_account(first, service)
-    learners = [config for config in configs if config.task.name != "command"]
+    learners = [config for config in configs if config.task.family != "command"]
     data = {url: config for config in learners if (url := data_url(config))}
     used = [staging_of(first), *data]
     used += [it or "" for config in configs for it in (config.run.dir, config.storage.copy_from)]

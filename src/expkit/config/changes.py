@@ -21,7 +21,7 @@ EXECUTION = (
     "trainer.deterministic",
 )
 LENGTH = ("trainer.max_epochs", "trainer.max_steps", "run.patience")
-_BOOKKEEPING = (
+BOOKKEEPING = (
     "checkpoint.*",
     "logger.*",
     "sweep.*",
@@ -39,7 +39,7 @@ _BOOKKEEPING = (
     "trainer.max_time",
     "trainer.num_sanity_val_steps",
 )
-MAY_CHANGE = EXECUTION + LENGTH + _BOOKKEEPING
+MAY_CHANGE = EXECUTION + LENGTH + BOOKKEEPING
 # The hosts of one job may differ in these. Their data is compared by what it holds.
 PER_HOST = (
     "hardware.address",

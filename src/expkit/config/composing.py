@@ -22,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from expkit.config import hydra_keys
 from expkit.config import overrides as grammar
 from expkit.config.changes import differences
 from expkit.config.schema import Config, Tree, from_tree, to_tree
@@ -65,9 +66,8 @@ class Composer:
         """From tidy overrides. Sweeps among them are left out."""
         single = [override for override in overrides if not grammar.is_sweep(override)]
         with plain_errors():
-            return self.hydra.config_loader.load_configuration(
-                self.config_name, single, RunMode.RUN
-            )
+            load = self.hydra.config_loader.load_configuration
+            return hydra_keys.adopt(load(self.config_name, single, RunMode.RUN))
 
     def config(self, overrides: Sequence[str]) -> Config:
         """One job's config, from overrides as typed."""

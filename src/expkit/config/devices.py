@@ -103,8 +103,6 @@ def _check_hosts(config: Config) -> None:
         raise InputError(f"strategy={strategy.name} joins no hosts on a CPU; choose strategy=ddp.")
     if strategy.one_process and (config.augment.mixup or config.augment.cutmix):
         raise InputError(f"strategy={strategy.name} has no mixup or cutmix on several hosts.")
-    if strategy.one_process and config.task.name == "text_classification":
-        raise InputError(f"strategy={strategy.name} classifies texts on one host only.")
 
 
 def _check_strategy(config: Config) -> None:

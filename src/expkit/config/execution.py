@@ -21,6 +21,7 @@ class StrategyConfig:
     spans_hosts: bool = setting(True, "Whether it can use several hosts.")
     splits_cpu: bool = setting(True, "Whether it can use a CPU as several devices.")
     one_process: bool = setting(False, "Whether one process drives all the devices of a host.")
+    shards: bool = setting(False, "Whether each device holds only a part of the weights.")
     fresh: bool = setting(False, "Whether its processes must start with nothing imported.")
     accelerators: list[str] = setting(["cpu", "cuda"], "What it runs on.")
     precisions: list[str] = setting(PRECISIONS, "What it can compute in.")
@@ -30,7 +31,12 @@ class StrategyConfig:
     backend: str = setting(
         AUTO, "torch.distributed's collective back end; `auto` is `nccl` on GPUs, else `gloo`."
     )
-    args: dict[str, Any] = setting({}, "More arguments for `_target_`.")
+    args: dict[str, Any] = setting({}, "More arguments for `_target_`, checked by its annotations.")
+
+    @property
+    def scatters(self) -> bool:
+        """Whether it splits each call of a network over GPUs, rather than each step."""
+        return self.one_process and "cuda" in self.accelerators
 
 
 SINGLE = StrategyConfig("single", "expkit.strategies.single.Single", spreads=False)
@@ -93,3 +99,7 @@ class HardwareConfig(CloudConfig):
         words=[AUTO],
     )
     env: dict[str, Any] = setting({}, "Environment variables for the workers.")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: str(value) for name, value in self.env.items()}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from expkit.errors import InputError, suggest
+from expkit.errors import ExpkitError, InputError, suggest
 
 _COMPARISON = re.compile(r"([<>])=?\s*([-+]?[\d.]+(?:e[-+]?\d+)?)")
 
@@ -15,7 +15,13 @@ def bounds_of(expect: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
     return {name: _bounds(name, given) for name, given in expect.items()}
 
 
-def misses(expect: Mapping[str, Any], figures: Mapping[str, float]) -> list[str]:
+def shortfall(
+    expect: Mapping[str, Any], metrics: Mapping[str, float], samples_per_second: float | None
+) -> ExpkitError | None:
+    """The error for the bounds that are missed, if any are."""
+    figures = dict(metrics)
+    if samples_per_second is not None:
+        figures["samples_per_second"] = samples_per_second
     found = []
     for name, (least, most) in bounds_of(expect).items():
         if name not in figures:
@@ -24,7 +30,7 @@ def misses(expect: Mapping[str, Any], figures: Mapping[str, float]) -> list[str]
             found.append(f"{name} is {figures[name]:.4g}, below the expected {least:g}.")
         elif not figures[name] <= most:
             found.append(f"{name} is {figures[name]:.4g}, above the expected {most:g}.")
-    return found
+    return ExpkitError(f"run.expect was missed: {' '.join(found)}") if found else None
 
 
 def _bounds(name: str, given: Any) -> tuple[float, float]:

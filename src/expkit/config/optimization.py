@@ -53,8 +53,8 @@ class TrainerConfig:
     limit_val_batches: int | float = setting(
         1.0, "Global batches in a validation, or a share, spread over the split; 0 is off.", least=0
     )
-    overfit_batches: int = setting(
-        0, "Train on this many batches, the same in every epoch.", least=0
+    overfit_batches: int | float = setting(
+        0, "Train on this many batches, or this share, the same in every epoch.", least=0
     )
     check_val_every_n_epoch: int | None = setting(
         1, "Epochs between validations; null counts `val_check_interval` across epochs.", least=1
@@ -67,7 +67,11 @@ class TrainerConfig:
     enable_progress_bar: bool = setting(True, "Show progress between the epochs' lines.")
     enable_checkpointing: bool = setting(True, "Write checkpoints.")
     sync_batchnorm: bool = setting(False, "Share BatchNorm's statistics among GPUs.")
-    deterministic: bool = setting(False, "Use only deterministic kernels, also on a GPU.")
+    deterministic: bool | str = setting(
+        False,
+        "Use only deterministic kernels; `warn` allows those that have no such form.",
+        words=["warn"],
+    )
     benchmark: bool | None = setting(None, "Let cuDNN time its kernels; on unless `deterministic`.")
     detect_anomaly: bool = setting(False, "Find the operation that makes a NaN; slow.")
     callbacks: dict[str, Any] = setting(
@@ -75,17 +79,27 @@ class TrainerConfig:
     )
 
 
-# Lightning's arguments that expkit decides from other keys.
+# The rest of the Trainer's arguments, each with what takes its place.
 TRAINER_KEYS_ELSEWHERE = {
-    "accelerator": "hardware=cpu or hardware=gpu",
-    "devices": "hardware.devices",
-    "num_nodes": "hardware.nodes",
-    "precision": "hardware.precision",
-    "strategy": "strategy",
-    "logger": "logger",
-    "default_root_dir": "run.dir",
-    "fast_dev_run": "debug=one_batch",
-    "profiler": "run.profile_steps",
-    "min_epochs": "run.patience",
-    "min_steps": "run.patience",
+    "accelerator": "use hardware=cpu or hardware=gpu",
+    "barebones": "use logger=csv and trainer.enable_checkpointing=false",
+    "default_root_dir": "use run.dir",
+    "devices": "use hardware.devices",
+    "enable_autolog_hparams": "leave it out, since the logger gets the whole config",
+    "enable_model_summary": "add lightning.pytorch.callbacks.ModelSummary to trainer.callbacks",
+    "fast_dev_run": "use debug=one_batch",
+    "inference_mode": "leave it out, since evaluation runs under torch.no_grad",
+    "limit_predict_batches": "give `expkit predict` fewer inputs",
+    "limit_test_batches": "the whole of dataset.test is scored, so name a smaller one",
+    "logger": "use the logger group",
+    "min_epochs": "use run.patience",
+    "min_steps": "use run.patience",
+    "model_registry": "publish what `expkit export` writes",
+    "num_nodes": "use hardware.nodes",
+    "plugins": "use hardware.precision, or a strategy of your own",
+    "precision": "use hardware.precision",
+    "profiler": "use run.profile_steps",
+    "reload_dataloaders_every_n_epochs": "leave it out, since a run keeps to its first samples",
+    "strategy": "use the strategy group",
+    "use_distributed_sampler": "leave it out, since each batch is always dealt out to the ranks",
 }

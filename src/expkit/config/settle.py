@@ -22,6 +22,8 @@ def settle(request: Config, machine: Machine) -> Config:
     _check_lengths(config)
     settle_devices(config, machine)
     _settle_precision(config, machine)
+    config.task.check_settled(config)
+    config.data.check(config.augment, config.run.probe, config.hardware.accelerator)
     _settle_batch(config)
     _settle_cores(config, machine)
     config.run.monitor, config.run.monitor_mode = monitor_of(config)
@@ -96,7 +98,12 @@ def _check_lengths(config: Config) -> None:
             raise InputError(f"trainer.{key}=0 leaves nothing to train; give 1 or more.")
         if getattr(trainer, key) == -1:  # Lightning's way to say "no limit"
             setattr(trainer, key, None)
-    for key in ("limit_train_batches", "limit_val_batches", "val_check_interval"):
+    for key in (
+        "limit_train_batches",
+        "limit_val_batches",
+        "overfit_batches",
+        "val_check_interval",
+    ):
         if isinstance(value := getattr(trainer, key), float) and value > 1:
             raise InputError(f"trainer.{key}={value} is neither a share nor a whole number.")
     tests = {"dataset.test": config.dataset.test, "dataset.test_shards": config.dataset.test_shards}
@@ -107,6 +114,10 @@ def _check_lengths(config: Config) -> None:
         )
     if any(tests.values()) and not trainer.enable_checkpointing:
         raise InputError("dataset.test is scored from a checkpoint; turn checkpointing on.")
+    if trainer.val_check_interval == 0:
+        raise InputError("To turn validation off, set trainer.limit_val_batches=0.")
+    if trainer.deterministic and trainer.benchmark:
+        raise InputError("trainer.benchmark picks kernels by chance; drop it, or `deterministic`.")
     if trainer.max_time:
         max_seconds(trainer.max_time)
     if schedule.warmup_steps and schedule.warmup_epochs:
@@ -160,9 +171,8 @@ def _settle_batch(config: Config) -> None:
         )
     if data.eval_batch_size == AUTO:
         data.eval_batch_size = micro_batch(config)
-    each = devices // world_size(
-        config
-    )  # a process splits its batch evenly; spare slots are masked
+    # A process splits its batch evenly among its devices; spare slots are masked.
+    each = devices // world_size(config)
     data.eval_batch_size = -(-int(data.eval_batch_size) // each) * each
 
 

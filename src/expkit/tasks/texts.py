@@ -8,9 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import nn
 
+from expkit.config.fields import AUTO
+from expkit.config.model import ModelConfig
+from expkit.config.text import CHARACTERS
 from expkit.data.index import Index
 from expkit.data.text.records import input_columns
-from expkit.data.text.vocabulary import MODEL, Vocabulary
+from expkit.data.text.vocabulary import MODEL, UNKNOWN, Vocabulary
 from expkit.models.building import build_network
 from expkit.storage.store import Store
 from expkit.tasks.base import Columns, Setup, Task
@@ -24,6 +27,8 @@ class TextTask(Task):
         super().__init__(given)
         self.vocabulary = Vocabulary.of_indexes(given.indexes)
         self.length = given.dataset.max_length
+        if given.dataset.tokenizer == AUTO:
+            given.dataset.tokenizer = _source_of(self.vocabulary, given.model)
 
     def build(self, **sizes: int) -> nn.Module:
         vocabulary = self.vocabulary
@@ -47,3 +52,10 @@ class TextTask(Task):
             config.update({"architectures": [type(self.network).__name__], "dtype": "float32"})
             config.update(self.exported_config())
             config.save_pretrained(folder)
+
+
+def _source_of(vocabulary: Vocabulary, model: ModelConfig) -> str:
+    """Where the tokenizer that `auto` found is from."""
+    if vocabulary.tokenizer.token_to_id(UNKNOWN) is not None:
+        return CHARACTERS
+    return (model.name if MODEL in vocabulary.assets else model.init_from) or AUTO

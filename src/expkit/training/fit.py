@@ -8,8 +8,7 @@ from dataclasses import replace
 from lightning import Callback
 
 from expkit import targets
-from expkit.config.fields import AUTO
-from expkit.config.schema import Tree, to_tree
+from expkit.config.schema import to_record
 from expkit.data.batches import Batch
 from expkit.data.loader import Loader
 from expkit.errors import ExpkitError
@@ -204,9 +203,9 @@ class _Run:
         self.assembly.settle_input()
         result.caches["decoded"] = "cold" if config.data.decoded_cache_gb else "off"
         if self.team.leads:
-            self.folder.write_tree(CONFIG, _without_auto(to_tree(config)))
+            self.folder.write_tree(CONFIG, to_record(config))
         if logbook:
-            logbook.describe(to_tree(config))
+            logbook.describe(to_record(config))
         self.team.tell(config)
 
     def _measure_communication(self, task: Task) -> None:
@@ -219,14 +218,6 @@ class _Run:
     def _note(self, text: str) -> None:
         self.announcer.result.notes.append(text)
         self.team.tell(Line(text))
-
-
-def _without_auto(tree: Tree) -> Tree:
-    """What is still `auto` by now has no one value in this run, like a picture's tokenizer."""
-    return {
-        key: _without_auto(value) if isinstance(value, dict) else None if value == AUTO else value
-        for key, value in tree.items()
-    }
 
 
 def _probe_input(loader: Loader, conductor: Conductor) -> None:

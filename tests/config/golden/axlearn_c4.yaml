@@ -5,6 +5,7 @@ task:
   kind: images
   monitor: val/loss
   args: {}
+  family: command
   setup: [python3 -m venv .venv, . .venv/bin/activate, pip install --upgrade pip setuptools packaging,
     'pip install ''.[core]''', 'pip install --upgrade --pre jax jaxlib libtpu requests --index-url https://us-python.pkg.dev/ml-oss-artifacts-published/jax/simple/
       --extra-index-url https://pypi.org/simple/ --find-links https://storage.googleapis.com/jax-releases/libtpu_releases.html']
@@ -33,6 +34,7 @@ strategy:
   spans_hosts: true
   splits_cpu: true
   one_process: true
+  shards: false
   fresh: true
   accelerators: [cpu, tpu]
   precisions: [32-true, bf16-mixed]

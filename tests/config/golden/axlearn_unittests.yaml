@@ -5,6 +5,7 @@ task:
   kind: images
   monitor: val/loss
   args: {}
+  family: command
   setup: "docker build --network=host --tag axlearn-tests --file - . <<'END'\nFROM python:3.10\nCOPY .\
     \ /axlearn\nWORKDIR /axlearn\nRUN pip install --upgrade pip setuptools packaging\nRUN pip install\
     \ '.[core,dev,gcp]' grain google-cloud-aiplatform\nRUN pip install --upgrade --pre jax jaxlib libtpu\
@@ -36,6 +37,7 @@ strategy:
   spans_hosts: true
   splits_cpu: true
   one_process: true
+  shards: false
   fresh: true
   accelerators: [cpu, tpu]
   precisions: [32-true, bf16-mixed]

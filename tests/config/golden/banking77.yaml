@@ -5,6 +5,7 @@ task:
   kind: text
   monitor: val/accuracy
   args: {}
+  family: text_classification
   label_smoothing: 0.0
   class_weights: null
   loss: null
@@ -28,6 +29,7 @@ strategy:
   spans_hosts: true
   splits_cpu: true
   one_process: false
+  shards: false
   fresh: false
   accelerators: [cpu, cuda]
   precisions: [32-true, bf16-mixed, 16-mixed, bf16-true, 64-true]

@@ -5,6 +5,7 @@ task:
   kind: text
   monitor: val/loss
   args: {}
+  family: language_model
   logits_at_once: 33554432
   new_tokens: 200
   temperature: 0.8
@@ -30,6 +31,7 @@ strategy:
   spans_hosts: true
   splits_cpu: true
   one_process: false
+  shards: true
   fresh: false
   accelerators: [cpu, cuda]
   precisions: [32-true, bf16-mixed, 16-mixed, bf16-true, 64-true]

@@ -5,6 +5,7 @@ task:
   kind: images
   monitor: val/knn_accuracy
   args: {}
+  family: dino
   views:
     global_size: auto
     global_area: [0.4, 1.0]
@@ -53,6 +54,7 @@ strategy:
   spans_hosts: true
   splits_cpu: true
   one_process: false
+  shards: false
   fresh: false
   accelerators: [cpu, cuda]
   precisions: [32-true, bf16-mixed, 16-mixed, bf16-true, 64-true]

@@ -15,10 +15,18 @@ class TaskConfig:
     _target_: str = setting("", "Its class, a subclass of `expkit.tasks.base.Task`.")
     kind: str = setting("images", "The kind of model and data set that it needs.")
     monitor: str = setting("val/loss", "What `run.monitor=auto` stands for.")
-    args: dict[str, Any] = setting({}, "More arguments for `_target_`.")
+    args: dict[str, Any] = setting({}, "More arguments for `_target_`, checked by its annotations.")
+    family: str | None = setting(None, "The built-in task whose keys and checks it has, if any.")
+
+    def __post_init__(self) -> None:
+        if (built_in := type(self).name) != TaskConfig.name:
+            self.family = built_in
 
     def check(self, config: "Config") -> None:
         """Raises InputError where the task cannot work with the other groups."""
+
+    def check_settled(self, config: "Config") -> None:
+        """Likewise, once the hosts, the strategy and the precision are known."""
 
     def describe(self, config: "Config") -> list[str]:
         """What a dry run says about the settled `config`, beside the plan."""

@@ -64,8 +64,9 @@ class DinoConfig(TaskConfig):
             raise InputError(f"task=dino makes its own views; use task.views, not augment.{key}.")
         if config.model.freeze:
             raise InputError("task=dino trains the backbone; set model.freeze=false.")
-        on_xla = config.strategy.name == "xla" or config.hardware.accelerator == "tpu"
-        if on_xla and config.hardware.nodes > 1:
+
+    def check_settled(self, config: "Config") -> None:
+        if config.strategy.one_process and config.hardware.nodes > 1:
             raise InputError("task=dino cannot share its centre among TPU hosts; use one host.")
         if config.hardware.precision == "bf16-true":
             raise InputError(

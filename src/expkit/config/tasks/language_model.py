@@ -53,7 +53,7 @@ class LanguageModelConfig(TaskConfig):
         weight = {"bf16-true": 2, "64-true": 8}.get(precision, 4)
         activation = 2 if precision.endswith("mixed") else weight
         shards = 1
-        if strategy.name == "fsdp":
+        if strategy.shards:
             shards = int(hardware.devices) if strategy.args.get("replicate_across_hosts") else world
         copies = 2 + (2 if "Adam" in config.optimizer._target_ else 1)
         copies += bool(config.optimizer.ema_decay)

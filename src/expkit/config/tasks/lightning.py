@@ -16,10 +16,11 @@ class LightningConfig(OwnDataConfig):
     name: str = setting("lightning", "The task's name in records and reports.")
     _target_: str = setting("expkit.tasks.hosting.Host", "Its class.")
 
-    def check(self, config: "Config") -> None:
-        super().check(config)
-        if config.strategy.name == "dp":
-            raise InputError("A training_step runs on one device; use strategy=ddp, not dp.")
+    def check_settled(self, config: "Config") -> None:
+        if (strategy := config.strategy).scatters:
+            raise InputError(
+                f"A training_step runs on one device; use strategy=ddp, not {strategy.name}."
+            )
 
 
 CONFIG = LightningConfig

@@ -24,5 +24,9 @@ class TextClassificationConfig(ClassificationConfig):
         if isinstance(columns, list) and len(columns) not in (1, 2):
             raise InputError(f"dataset.text_column={columns} must name one column, or two.")
 
+    def check_settled(self, config: "Config") -> None:
+        if (strategy := config.strategy).one_process and config.hardware.nodes > 1:
+            raise InputError(f"strategy={strategy.name} classifies texts on one host only.")
+
 
 CONFIG = TextClassificationConfig
