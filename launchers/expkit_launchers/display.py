@@ -1,6 +1,7 @@
 """What the user sees of a job: a bar on a terminal, plain lines elsewhere, and a summary."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -14,6 +15,13 @@ from expkit.runs.assignment import Advance, Line
 from expkit.runs.result import Result, Status
 
 LINE_SECONDS = 30.0
+
+# torch's C++ writes these past Python's warning filters. Its log level would hide NCCL's too.
+_NOISE = re.compile(
+    r"^(?:\[rank\d+]:)?\[W[^]\n]*] Warning: find_unused_parameters=True was specified.*\n"
+    r"|^\[Gloo] Rank \d+ is connected to .*\n",
+    re.MULTILINE,
+)
 
 
 class Display:
@@ -74,6 +82,11 @@ class Display:
             self._bar = None
 
 
+def without_noise(output: str) -> str:
+    """A rank's output, less the lines about which users can do nothing."""
+    return _NOISE.sub("", output)
+
+
 def choices(request: Config, config: Config) -> str:
     """What each `auto` became."""
     chosen = dict(leaves(to_tree(config)))
@@ -99,7 +112,8 @@ def summary(result: Result, config: Config) -> list[str]:
     if found := verdict(result, to_tree(config)):
         lines.append(f"  Limited by {found.limit}. {found.advice}")
     if result.bad_samples:
-        lines.append(f"  Skipped {len(result.bad_samples)} damaged samples (see result.json):")
+        count = len(result.bad_samples)
+        lines.append(f"  Skipped {count} damaged sample{'s' * (count > 1)} (see result.json):")
         lines += [f"    {name}: {why}" for name, why in list(result.bad_samples.items())[:5]]
     return lines
 

@@ -13,17 +13,15 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from expkit.config.devices import processes_per_host
-from expkit.config.secrets import scrub
 from expkit.config.settle import world_size
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.assignment import Assignment, Done, Failure, Seat
 from expkit.runs.journal import Journal
 from expkit_launchers.forkserver import Surroundings, kill_group
+from expkit_launchers.lines import LONGEST_LINE, Lines
 from expkit_launchers.pinning import cores_of
 from expkit_launchers.spawning import Process, environment_of, warm_server
 from expkit_launchers.stopping import Stop
-
-_LONGEST_LINE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -68,9 +66,8 @@ def run_ranks(
             tempfile.TemporaryDirectory(prefix="expkit-", dir=assignment.scratch)
         )
         outermost = str(assignment.scratch or scratch)
-        own = (
-            f"file://{scratch}/rendezvous"  # a file, unlike a port, cannot be taken by another run
-        )
+        # A file, unlike a port, cannot be taken by another run.
+        own = f"file://{scratch}/rendezvous"
         ranks = []
         for number in crew.ranks[:1] if alone else crew.ranks:
             local = number % per_host
@@ -113,9 +110,8 @@ class _Rank:
         self.failure: Failure | None = None
         self.done = self.listening = False
         self.heard = self.failed_at = time.monotonic()
-        self.last_words = ""
-        self._process, self._log, self._work, self._on_event = process, log, work, on_event
-        self._partial = b""
+        self.lines = Lines(log.write)
+        self._process, self._work, self._on_event = process, work, on_event
         self.readers: dict[Any, Callable[[], None]] = {
             process.output: self._read_output,
             process.link: self._read_link,
@@ -134,14 +130,10 @@ class _Rank:
                 os.kill(self.pid, signum)
 
     def _read_output(self) -> None:
-        data = os.read(self._process.output, _LONGEST_LINE)
-        lines, newline, self._partial = (self._partial + data).rpartition(b"\n")
-        if not data or len(self._partial) > _LONGEST_LINE:  # else whole lines, to scrub them whole
-            newline, self._partial = newline + self._partial, b""
-        text = scrub((lines + newline).decode(errors="replace"))
-        self._log.write(text)
-        self.last_words = (self.last_words + text)[-2000:]
-        if not data:
+        if data := os.read(self._process.output, LONGEST_LINE):
+            self.lines.add(data)
+        else:
+            self.lines.flush()
             del self.readers[self._process.output]
 
     def _read_link(self) -> None:
@@ -224,7 +216,7 @@ def _first_error(ranks: list[_Rank], logs: str) -> ExpkitError:
             if code == -signal.SIGKILL
             else f"See {logs}/rank-{rank.number}.log."
         )
-        return ExpkitError(f"Rank {rank.number} {how}. {advice}", rank.last_words)
+        return ExpkitError(f"Rank {rank.number} {how}. {advice}", rank.lines.last_words)
     failed = [rank for rank in ranks if rank.failure]
     rank = min(failed, key=lambda rank: (is_echo(rank.failure and rank.failure[0]), rank.failed_at))
     assert rank.failure
