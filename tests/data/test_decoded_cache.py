@@ -63,7 +63,7 @@ def outcome(process):
 def test_what_is_kept_comes_back_unchanged_and_within_the_capacity(items, capacity):
     cache = DecodedCache(None, len(items), capacity)
     for i, item in enumerate(items):
-        room = capacity - cache.used_bytes
+        room = (capacity - cache.used_bytes) * cache.growing
         cache.put(i, item.T)
         assert cache.get(i) is not None or room < item.nbytes + 48
     assert cache.used_bytes <= capacity

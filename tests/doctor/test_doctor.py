@@ -82,10 +82,10 @@ def test_a_host_that_is_unfit_fails_on_each_count(failures, tmp_path, monkeypatc
     about = "Metadata-Version: 2.1\nName: timm\nVersion: 0.1\n"
     write_files(tmp_path, {"old/timm-0.1.dist-info/METADATA": about, "file": ""})
     monkeypatch.syspath_prepend(tmp_path / "old")
-    monkeypatch.setattr(resources, "free_shared_memory", lambda: 2 * 10**6)
+    monkeypatch.setattr(resources, "free_shared_memory", lambda: 10**5)
     full = shutil.disk_usage(tmp_path)._replace(free=10**8)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
-    found = failures("run.dir=file/run", "data.workers=1", "dataset.image_size=224")
+    found = failures("run.dir=file/run")
     assert set(found) == {"versions", "writing", "/dev/shm", "disk"}
     assert "finds 0.1. Run: pip install 'timm>=" in found["versions"]
     assert "choose another run.dir" in found["writing"]

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from expkit.config.augment import AugmentConfig
 from expkit.config.fields import AUTO, setting
+from expkit.errors import InputError
 
 
 @dataclass
@@ -24,5 +26,20 @@ class DataConfig:
     decoded_cache_gb: float | int | str = setting(
         AUTO, "The host's memory for decoded pictures; 0 is off.", words=[AUTO], least=0
     )
+    decode: str = setting(
+        "workers", "What decodes training JPEGs; `device` is the GPU.", words=["workers", "device"]
+    )
     max_bad_samples: int = setting(0, "How many damaged samples may be skipped.", least=0)
     trace: bool = setting(False, "Write each batch's keys to trace/rank-N.jsonl.")
+
+    def check(self, augment: AugmentConfig, probe: str | None, accelerator: str) -> None:
+        if self.decode != "device":
+            return
+        obstacles = {
+            "only crops and flips": augment.transform or augment.erase or augment.policy != "none",
+            "needs random crops": augment.crop_area[0] == 1,
+            "is part of the model's step, not of run.probe=input": probe == "input",
+            "needs a GPU": accelerator == "tpu",
+        }
+        if why := next(filter(obstacles.get, obstacles), None):
+            raise InputError(f"data.decode=device {why}; use data.decode=workers.")

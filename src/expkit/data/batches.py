@@ -3,8 +3,9 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 import torch
@@ -15,8 +16,11 @@ from expkit.data.decoded_cache import DecodedCache
 from expkit.data.index import Index
 from expkit.data.order import MASKED, Ticket
 from expkit.data.seeding import reseed_from
+from expkit.data.trays import receive
 from expkit.errors import BadSample, InputError
 from expkit.storage.store import Store
+
+Generators = Callable[[int], np.random.Generator]
 
 
 class View(Protocol):
@@ -25,10 +29,19 @@ class View(Protocol):
     def decode(self, data: bytes | memoryview) -> np.ndarray:
         """The part that depends on the bytes alone, and may be cached. Raises BadSample."""
 
-    def collate(
-        self, items: Sequence[np.ndarray | None], rng: Callable[[int], np.random.Generator]
-    ) -> dict[str, np.ndarray]:
+    def collate(self, items: Sequence[np.ndarray | None], rng: Generators) -> dict[str, np.ndarray]:
         """A batch. Item i is random only through `rng(i)`, and None is an empty slot."""
+
+
+@runtime_checkable
+class Cropping(View, Protocol):
+    """A view that may keep only a random part of each sample, and can save on decoding the rest."""
+
+    @property
+    def crops_at_random(self) -> bool: ...
+
+    def finish(self, sample: np.ndarray | bytes | memoryview, rng: np.random.Generator) -> Any:
+        """An item for this one use, the same from the bytes as from what `decode` made of them."""
 
 
 @runtime_checkable
@@ -53,6 +66,8 @@ class Batch:
     read_seconds: float = 0.0
     decode_seconds: float = 0.0
     own: Any = None  # from a Source: the slots that are not empty, or else one stand-in
+    # The view's own, if it leaves work for the device: from `tensors` to finished ones.
+    on_device: Callable[[dict[str, Any], torch.device], dict[str, Any]] | None = None
 
     def __getitem__(self, name: str) -> torch.Tensor:
         return self.tensors[name]
@@ -60,8 +75,12 @@ class Batch:
     def map(self, change: Callable[[Any], Any]) -> "Batch":
         return replace(self, tensors={name: change(it) for name, it in self.tensors.items()})
 
+    def received(self) -> "Batch":
+        """With tensors in place of the arrays that a worker sent."""
+        return self.map(lambda sent: torch.as_tensor(receive(sent)))
+
     def pin_memory(self) -> "Batch":
-        pinned = self.map(lambda values: torch.as_tensor(values).pin_memory())
+        pinned = self.received().map(torch.Tensor.pin_memory)
         pinned.own = apply_to_collection(self.own, torch.Tensor, torch.Tensor.pin_memory)
         return pinned
 
@@ -85,17 +104,19 @@ class BatchMaker:
         self._split, self._seed = split, seed
         self._generators: list[np.random.Generator] = []
         self._sourced = isinstance(split.view, Source)
+        self._crops = isinstance(split.view, Cropping) and split.view.crops_at_random
 
     def __call__(self, ticket: Ticket, fetched: dict[int, memoryview]) -> Batch:
         """Samples that are neither decoded nor in `fetched` are read here."""
         split, began = self._split, time.perf_counter()
-        batch = Batch({}, ticket, 0)
         view: Any = split.view
+        batch = Batch({}, ticket, 0, on_device=getattr(view, "on_device", None))
         if self._sourced:
             items = self._fill_from(view, batch)
         else:
-            items = [self._item(view, i, fetched, batch) for i in ticket.ids.tolist()]
-            batch.tensors = view.collate(items, self._randomness(ticket))
+            ids, rng = enumerate(ticket.ids.tolist()), self._randomness(ticket)
+            items = [self._item(i, fetched, batch, slot, rng) for slot, i in ids]
+            batch.tensors = view.collate(items, rng)
         present = np.array([item is not None for item in items])
         batch.samples = int(present.sum())
         batch.tensors["labels"] = np.where(present, split.index.labels[ticket.ids], 0).astype(int)
@@ -126,8 +147,8 @@ class BatchMaker:
         return items
 
     def _item(
-        self, view: View, i: int, fetched: dict[int, memoryview], batch: Batch
-    ) -> np.ndarray | None:
+        self, i: int, fetched: dict[int, memoryview], batch: Batch, slot: int, rng: Generators
+    ) -> Any:
         split = self._split
         if i == MASKED:
             return None
@@ -139,15 +160,27 @@ class BatchMaker:
             data = split.store.read(*split.index.span(i))
             batch.read_seconds += time.perf_counter() - began
         try:
-            item = view.decode(data)
+            return self._finished(i, data, rng(slot)) if self._crops else self._decoded(i, data)
         except BadSample as error:
             batch.bad[split.index.describe(i)] = str(error)
             return None
+
+    def _decoded(self, i: int, data: bytes | memoryview) -> np.ndarray:
+        split = self._split
+        item = cast(View, split.view).decode(data)
         if split.cache:
             split.cache.put(i + split.cache_offset, item)
         return item
 
-    def _randomness(self, ticket: Ticket) -> Callable[[int], np.random.Generator]:
+    def _finished(self, i: int, data: bytes | memoryview, rng: np.random.Generator) -> Any:
+        """At once, so that a batch never holds all of its pictures at their full size."""
+        sample: np.ndarray | bytes | memoryview = data
+        if self._split.cache and self._split.cache.growing:
+            with suppress(BadSample):  # the crop may miss the damage, as it would with no cache
+                sample = self._decoded(i, data)
+        return cast(Cropping, self._split.view).finish(sample, rng)
+
+    def _randomness(self, ticket: Ticket) -> Generators:
         keys = [seeds.derive(self._seed, "augment", ticket.epoch, half) for half in (0, 1)]
         high, low = (seeds.scramble(ticket.ids, key).tolist() for key in keys)
         while len(self._generators) < len(ticket.ids):

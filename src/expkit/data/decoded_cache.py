@@ -68,6 +68,11 @@ class DecodedCache:
     def used_bytes(self) -> int:
         return self._counters[_USED]
 
+    @property
+    def growing(self) -> bool:
+        """False for good once an array has found no room."""
+        return self._fits(_ENTRY.size)
+
     def has(self, ids: np.ndarray) -> np.ndarray:
         return self._positions[ids] != 0
 
@@ -81,7 +86,7 @@ class DecodedCache:
     def put(self, i: int, array: np.ndarray) -> None:
         """Keeps numbers in up to four dimensions, unless the cache is full or memory is short."""
         size = _aligned(_ENTRY.size + array.nbytes)
-        if self._positions.item(i) or not self._fits(size):
+        if self._positions.item(i) or not self.growing:
             return
         sizes = (*array.shape, 0, 0, 0, 0)[:4]
         header = _ENTRY.pack(array.dtype.str.encode().ljust(4), array.ndim, *sizes)
@@ -113,11 +118,9 @@ class DecodedCache:
     def _claim(self, size: int) -> int:
         """The position of `size` new bytes, or 0 if there is no room."""
         with self._locked():
-            if not self._fits(size):
-                return 0
             used = self.used_bytes
             due = not used or used // _CHECK_EVERY != (used + size) // _CHECK_EVERY
-            if due and resources.free_memory() - size < self._spare:
+            if not self._fits(size) or (due and resources.free_memory() - size < self._spare):
                 self._stop_growing()
                 return 0
             self._counters[_USED] = used + size

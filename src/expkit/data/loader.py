@@ -17,11 +17,12 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_in
 
 from expkit.data.batches import Batch, BatchMaker, Split
 from expkit.data.order import Ticket
+from expkit.data.trays import Slip, Trays, receive
 from expkit.errors import ExpkitError
 from expkit.storage.readahead import read_ahead
 
 PREFETCH = 2  # batches that each process has in hand
-_LEAST_SHARED_BYTES = 1 << 18  # a pipe is quicker than shared memory below this
+_NOTHING = np.empty(0, np.uint8)
 
 Tickets = Callable[[], Iterable[Ticket]]
 
@@ -31,18 +32,12 @@ class Plumbing:
     workers: int = 0
     readahead: int | None = None  # None tunes itself
     pin_memory: bool = False
-    shared_bytes: int = 0  # how much of /dev/shm this loader may fill
-
-    def hand_over(self, array: np.ndarray) -> np.ndarray | torch.Tensor:
-        """A tensor travels between processes through /dev/shm, and an array through a pipe."""
-        fits = array.nbytes * (PREFETCH + 2) * (self.workers + 1) <= self.shared_bytes
-        return torch.from_numpy(array) if fits and array.nbytes >= _LEAST_SHARED_BYTES else array
 
 
 class _Parcel(NamedTuple):
     ticket: Ticket
     places: dict[int, tuple[int, int]]  # where each fetched sample lies in `data`
-    data: np.ndarray | torch.Tensor
+    data: np.ndarray | Slip
 
 
 class Loader:
@@ -56,14 +51,16 @@ class Loader:
         self._split, self._tickets, self._length = split, tickets, length
         self._seed, self._plumbing = seed, plumbing
         self._stream: Iterator[Any] | None = None
+        self._trays: list[Trays] = []
         self._fetch_wait = 0.0
 
     def start(self) -> Iterator[Any]:
         """Starts the processes, if the first batch hasn't been asked for yet."""
         if self._stream is None:
-            maker = _Maker(BatchMaker(self._split, self._seed), self._plumbing)
-            pin = self._plumbing.pin_memory
-            self._stream = _processes(maker, self._plumbing.workers, pin, self._parcels())
+            workers, pin = self._plumbing.workers, self._plumbing.pin_memory
+            self._trays = [Trays() for _ in range(workers + 1)]  # the last is the fetcher's
+            maker = _Maker(BatchMaker(self._split, self._seed), self._trays)
+            self._stream = _processes(maker, workers, pin, self._parcels())
         return self._stream
 
     def __len__(self) -> int:
@@ -74,7 +71,7 @@ class Loader:
 
     def next(self) -> Batch:
         began, self._fetch_wait = time.perf_counter(), 0.0
-        batch = _checked(next(self.start())).map(torch.as_tensor)
+        batch = _checked(next(self.start())).received()
         waited = time.perf_counter() - began - self._fetch_wait
         reading = batch.read_seconds / (batch.read_seconds + batch.decode_seconds)
         self.storage_wait += self._fetch_wait + waited * reading
@@ -84,9 +81,9 @@ class Loader:
     def _parcels(self) -> Iterator[_Parcel]:
         index, readahead = self._split.index, self._plumbing.readahead
         if self._split.store.remote and not index.local and (readahead != 0 or index.packed):
-            fetcher = _Fetcher(self._split, self._tickets, self._plumbing)
+            fetcher = _Fetcher(self._split, self._tickets, readahead, self._trays[-1])
             return self._timed(_processes(fetcher, workers=1))
-        return (_Parcel(ticket, {}, np.empty(0, np.uint8)) for ticket in self._tickets())
+        return (_Parcel(ticket, {}, _NOTHING) for ticket in self._tickets())
 
     def _timed(self, parcels: Iterator[Any]) -> Iterator[_Parcel]:
         began = time.perf_counter()
@@ -97,15 +94,15 @@ class Loader:
 
 
 class _Fetcher(IterableDataset[Any]):
-    def __init__(self, split: Split, tickets: Tickets, plumbing: Plumbing) -> None:
-        self.split, self.tickets, self.plumbing = split, tickets, plumbing
+    def __init__(self, split: Split, tickets: Tickets, depth: int | None, trays: Trays) -> None:
+        self.split, self.tickets, self.depth, self.trays = split, tickets, depth, trays
 
     def __iter__(self) -> Iterator[_Parcel | ExpkitError]:
         split = self.split
         wanted = ((ticket, split.undecoded(ticket.fetch).tolist()) for ticket in self.tickets())
         ahead, due = itertools.tee(wanted)
         spans = ([split.index.span(i) for i in ids] for _, ids in ahead)
-        depth = self.plumbing.readahead  # with none, a batch's blocks are still asked for together
+        depth = self.depth  # with none, a batch's blocks are still asked for together
         held: dict[int, bytes] = {}
         try:
             arrivals = read_ahead(split.store, spans, 1 if depth == 0 else depth)
@@ -113,25 +110,26 @@ class _Fetcher(IterableDataset[Any]):
                 held.update(zip(ids, chunks, strict=True))
                 used = {i: held.pop(i) for i in ticket.ids.tolist() if i in held}
                 bounds = itertools.pairwise([0, *itertools.accumulate(map(len, used.values()))])
-                data = np.frombuffer(bytearray().join(used.values()), np.uint8)
                 places = dict(zip(used, bounds, strict=True))
-                yield _Parcel(ticket, places, self.plumbing.hand_over(data))
+                parts = (np.frombuffer(chunk, np.uint8) for chunk in used.values())
+                yield _Parcel(ticket, places, self.trays.send(_NOTHING, *parts))
         except ExpkitError as error:
             yield error
 
 
 class _Maker(Dataset[Any]):
-    def __init__(self, make: BatchMaker, plumbing: Plumbing) -> None:
-        self.make, self.plumbing = make, plumbing
+    def __init__(self, make: BatchMaker, trays: list[Trays]) -> None:
+        self.make, self.trays = make, trays
 
     def __getitem__(self, parcel: _Parcel) -> Batch | ExpkitError:
-        data = np.asarray(parcel.data).data
+        data = receive(parcel.data).data
         fetched = {i: data[start:stop] for i, (start, stop) in parcel.places.items()}
         try:
             batch = self.make(parcel.ticket, fetched)
         except ExpkitError as error:
             return error
-        return batch.map(self.plumbing.hand_over) if get_worker_info() else batch
+        worker = get_worker_info()
+        return batch.map(self.trays[worker.id].send) if worker else batch
 
 
 def _processes(

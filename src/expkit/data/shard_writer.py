@@ -1,21 +1,25 @@
-"""`expkit shard`: samples, shuffled into WebDataset tars with their bytes unchanged."""
+"""`expkit shard`: samples, shuffled into WebDataset tars with their pixels unchanged."""
 
 import re
+import shutil
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import IO
 
 import numpy as np
 
+from expkit import resources
 from expkit.config.dataset import DatasetConfig
 from expkit.data.index import UNLABELLED, Index
 from expkit.data.indexing import SPLITS, Indexed
 from expkit.data.indexing.manifest import Claim
 from expkit.data.indexing.names import expand, has_wildcard, is_picture, matching
 from expkit.data.indexing.tar import BLOCK
+from expkit.data.pictures.markers import JPEGTRAN, wants_markers, with_markers
 from expkit.errors import InputError
 from expkit.progress import progress
 from expkit.storage.readahead import read_ahead
@@ -24,7 +28,7 @@ from expkit.strings import hashes
 
 MAX_SAMPLES = 10_240
 MAX_BYTES = 300_000_000
-READ_GROUP = 32  # samples that are fetched together
+READ_GROUP = 64  # samples that are fetched, and marked, together
 
 Plan = dict[str, np.ndarray]  # each shard's name, and its samples
 
@@ -89,10 +93,17 @@ def write_shards(
     claim = Claim(store, patterns, plans, classes)
     claim.begin()
     sizes: dict[str, int] = {}
+    marker = _Marker()
     for split, plan in plans.items():
         with progress(f"Packing {split}", len(indexed.splits[split])) as advance:
-            sizes |= _pack(store, indexed.splits[split], plan, advance)
+            sizes |= _pack(store, indexed.splits[split], plan, marker, advance)
     claim.finish(sizes)
+    if marker.missed:
+        notes.append(
+            f"{JPEGTRAN} is not installed, so {marker.missed:,} JPEGs were copied without restart "
+            "markers, and training will take about 1.5 times as long to decode them. Install "
+            "libjpeg-turbo-progs (apt) or libjpeg-turbo (conda), and run this again."
+        )
     written = {
         split: Written(len(indexed.splits[split]), list(plan), sum(sizes[name] for name in plan))
         for split, plan in plans.items()
@@ -132,7 +143,23 @@ def _refuse_overlap(plans: dict[str, Plan], patterns: dict[str, str]) -> None:
                 )
 
 
-def _pack(store: Store, index: Index, plan: Plan, advance: Callable[[int], None]) -> dict[str, int]:
+class _Marker:
+    def __init__(self) -> None:
+        self._able = bool(shutil.which(JPEGTRAN))
+        self.missed = 0
+
+    def __call__(self, groups: Iterator[list[bytes]]) -> Iterator[bytes]:
+        with ThreadPoolExecutor(2 * resources.usable_cores()) as pool:
+            for group in groups:
+                wanting = [i for i, picture in enumerate(group) if wants_markers(picture)]
+                self.missed += 0 if self._able else len(wanting)
+                marked = {i: pool.submit(with_markers, group[i]) for i in wanting if self._able}
+                yield from (marked[i].result() if i in marked else it for i, it in enumerate(group))
+
+
+def _pack(
+    store: Store, index: Index, plan: Plan, marker: _Marker, advance: Callable[[int], None]
+) -> dict[str, int]:
     order = np.concatenate(list(plan.values()))
     groups = (
         [index.span(i) for i in order[first : first + READ_GROUP]]
@@ -141,7 +168,7 @@ def _pack(store: Store, index: Index, plan: Plan, advance: Callable[[int], None]
     key_of = _keys(index)
     sizes = {}
     with closing(read_ahead(store, groups, depth=None)) as fetched:
-        pictures = chain.from_iterable(fetched)
+        pictures = marker(fetched)
         for name, ids in plan.items():
             with store.open_write(name) as out:
                 size = 0

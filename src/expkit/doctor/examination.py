@@ -56,7 +56,7 @@ def examine(config: Config) -> Iterator[Finding]:
             else:
                 yield Finding(check, "skip", "It needs working ranks.")
         yield _finding("data", trial.data)
-        yield _finding("/dev/shm", host.shared_memory, trial.needs)
+        yield _finding("/dev/shm", host.shared_memory)
         yield _finding("disk", host.disk, config, trial.needs)
 
 

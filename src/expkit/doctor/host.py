@@ -19,14 +19,13 @@ from expkit.storage import places
 from expkit.storage.opening import store_at
 
 LEAST_DISK = 500 * 10**6
-LEAST_SHARED = 10**6  # even without workers, locks live there
+LEAST_SHARED = 10**6
 _CORE = ("expkit", "torch", "torchvision", "lightning")
 
 
 class Needs(NamedTuple):
     """In bytes, as far as they are known."""
 
-    shared: int = 0
     checkpoint: int = 0
 
 
@@ -76,14 +75,13 @@ def writing(config: Config) -> str:
     return f"wrote, read and deleted a file for {', '.join(said)}"
 
 
-def shared_memory(needs: Needs) -> str:
-    free, needed = resources.free_shared_memory(), max(needs.shared, LEAST_SHARED)
-    if free < needed:
+def shared_memory() -> str:
+    if (free := resources.free_shared_memory()) < LEAST_SHARED:
         raise ExpkitError(
-            f"{_size(free)} is free, and batches need {_size(needed)} to pass between processes "
-            "quickly. Enlarge it (docker run --shm-size), or lower data.workers."
+            f"{_size(free)} is free, and the loader's locks need {_size(LEAST_SHARED)}. "
+            "Enlarge it (docker run --shm-size)."
         )
-    return f"{_size(free)} free, {_size(needed)} needed"
+    return f"{_size(free)} free"
 
 
 def disk(config: Config, needs: Needs) -> str:

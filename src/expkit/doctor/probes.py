@@ -9,7 +9,6 @@ import torch
 from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 
-from expkit.data.loader import PREFETCH
 from expkit.doctor.host import Needs
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.assignment import Assignment
@@ -136,7 +135,7 @@ def strategy(assignment: Assignment, team: Team) -> str:
 
 def data(assignment: Assignment, team: Team) -> tuple[str, Needs]:
     config, assembly = assignment.config, Assembly(assignment, team)
-    samples, workers = len(assembly.indexes["train"]), int(config.data.workers)
+    samples = len(assembly.indexes["train"])
     timeline = Timeline.of(config.trainer, samples, config.data.batch_size, False)
     task = assembly.task(timeline)
     began = time.perf_counter()
@@ -145,12 +144,9 @@ def data(assignment: Assignment, team: Team) -> tuple[str, Needs]:
     if len(batch.bad) > config.data.max_bad_samples:
         name, why = next(iter(batch.bad.items()))
         raise InputError(f"{name} is damaged: {why}. Replace it, or raise data.max_bad_samples.")
-    # As in `Plumbing.hand_over`, where each of a rank's two loaders may fill half of its share.
-    in_flight = (PREFETCH + 2) * (workers + 1) * 4 * len(team.devices) if workers else 0
-    nbytes = max(tensor.nbytes for tensor in batch.tensors.values())
     # A trained weight is saved with up to two moments.
     saved = sum(it.nbytes * (3 if it.requires_grad else 1) for it in task.parameters())
     where = "an emulated bucket" if assignment.store.emulated else assignment.store.url
     where = f"dataset={config.dataset.name}" if config.dataset.maker else where
     text = f"each rank read a batch of {batch.samples} in {seconds:.2f} s, from {where}"
-    return f"{text} ({samples:,} training samples)", Needs(in_flight * nbytes, saved)
+    return f"{text} ({samples:,} training samples)", Needs(saved)

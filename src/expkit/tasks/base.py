@@ -18,6 +18,7 @@ from expkit.config.optimization import OptimizerConfig, ScheduleConfig
 from expkit.config.tasks import TaskConfig
 from expkit.data.batches import Batch, Source, View
 from expkit.data.index import Index
+from expkit.data.transfer import to_device
 from expkit.errors import InputError
 from expkit.models.timm_folder import write_timm_config
 from expkit.runs.timeline import Timeline
@@ -174,7 +175,7 @@ class Task(LightningModule):
     def transfer_batch_to_device(
         self, batch: Batch, device: torch.device, dataloader_idx: int
     ) -> Batch:
-        moved = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
+        moved = to_device(batch, device)
         if batch.own is not None:
             moved.own = super().transfer_batch_to_device(batch.own, device, dataloader_idx)
         return moved

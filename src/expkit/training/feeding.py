@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
-from expkit import resources
 from expkit.config.fields import AUTO
 from expkit.data import decoded_cache
 from expkit.data.batches import Split
@@ -12,6 +12,9 @@ from expkit.data.decoded_cache import DecodedCache
 from expkit.data.index import Index
 from expkit.data.loader import Loader, Plumbing
 from expkit.data.order import Ticket, TrainOrder, evaluation_tickets, micro_batch_slots
+from expkit.data.pictures.on_device import DeviceView
+from expkit.data.pictures.views import TrainView
+from expkit.errors import InputError
 from expkit.runs.assignment import Assignment
 from expkit.runs.timeline import Timeline, portion
 from expkit.storage.readahead import MOST_DEPTH
@@ -31,8 +34,9 @@ class Feeding:
         shares = micro_batch_slots(order.batch_size, team.rank, team.world, micro_batches)
         steps = range(first_step, timeline.total_steps)
         reshuffle = not config.trainer.overfit_batches
+        split = self._split("train", task, reused=timeline.epochs > 1)
         return Loader(
-            self._split("train", task, reused=timeline.epochs > 1),
+            _for_device(split) if config.data.decode == "device" else split,
             lambda: order.tickets(steps, timeline.steps_per_epoch, shares, reshuffle),
             timeline.steps_per_epoch * micro_batches,
             config.seed,
@@ -86,10 +90,15 @@ class Feeding:
 
     @cached_property
     def _plumbing(self) -> Plumbing:
-        data, loaders = self.config.data, 2 * len(self.team.devices)
+        data = self.config.data
         return Plumbing(
             workers=int(data.workers),
             readahead=None if data.readahead == AUTO else int(data.readahead),
             pin_memory=self.team.device.type == "cuda",
-            shared_bytes=resources.free_shared_memory() // (2 * loaders),
         )
+
+
+def _for_device(split: Split) -> Split:
+    if type(view := split.view) is not TrainView:
+        raise InputError("data.decode=device is for tasks with one view of each picture.")
+    return replace(split, view=DeviceView(view.size, view.augment), cache=None)

@@ -33,7 +33,8 @@ def test_crops_are_spread_as_torchvisions(shape, area):
     places, ratio = np.stack(np.indices(shape), axis=2), (3 / 4, 4 / 3)
     rng = np.random.default_rng(0)
     torch.manual_seed(0)
-    crops = [geometry.random_crop(places, area, ratio, rng) for _ in range(2000)]
+    boxes = [geometry.random_box(places.shape, area, ratio, rng) for _ in range(2000)]
+    crops = [geometry.crop(places, box) for box in boxes]
     ours = np.array([(*crop[0, 0], *crop.shape[:2]) for crop in crops])
     theirs = np.array(
         [RandomResizedCrop.get_params(torch.empty(shape), area, ratio) for _ in crops]

@@ -3,29 +3,24 @@
 import io
 import struct
 import zlib
+from typing import Any
 
 import cv2
 import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
+from expkit.data.pictures.orientation import UPRIGHT, Turn
+from expkit.data.pictures.tiles import MAX_PIXELS, Box, Header, cut, read_header
 from expkit.errors import BadSample
 
-MAX_PIXELS = 80_000_000  # 240 MB decoded, in each loader worker at once
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 
-_ORIENTATION_TAG = 0x0112
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 # libjpeg's warnings that mean lost pixels. Pillow would fill those in and say nothing.
 _LOSSES = ("premature end of data", "bad huffman code", "bad arithmetic code", "instead of rst")
+# Its warning once it has written the last row of a JPEG whose height was lowered.
+_ROWS_LEFT_UNREAD = "extraneous bytes before marker 0xd9"
+_SLIVER = 16  # pixels
 # A PNG's signature and header, and the size and name of the chunk that follows.
 _PNG_START = struct.Struct(">8s8xIIBB7xI4s")
 _PNG_END = 16  # that chunk's checksum, and an empty closing chunk
@@ -40,8 +35,8 @@ def decode(data: bytes | memoryview, *, min_side: int = 0, min_pixels: int = 0) 
     if not len(data):
         raise BadSample("the file is empty")
     try:
-        if data[:2] == b"\xff\xd8":
-            pixels = _with_simplejpeg(data, min_side, min_pixels)
+        if jpeg := Jpeg.of(data, min_side, min_pixels):
+            pixels = jpeg.whole()
         else:
             pixels = _with_opencv(data, min_side, min_pixels)
         return _with_pillow(data, min_side, min_pixels) if pixels is None else pixels
@@ -55,41 +50,65 @@ def decode(data: bytes | memoryview, *, min_side: int = 0, min_pixels: int = 0) 
         raise BadSample(str(error) or type(error).__name__) from error
 
 
-def _with_simplejpeg(data: bytes | memoryview, min_side: int, min_pixels: int) -> np.ndarray | None:
-    """The pixels of an ordinary JPEG, or None for one that needs Pillow."""
-    try:
-        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
-    except (ValueError, KeyError):  # KeyError: a chroma layout that simplejpeg has no name for
-        return None
-    _check_size(width, height)
-    if colours in ("CMYK", "YCCK"):
-        return None
-    scale = _scale(width, height, min_side, min_pixels)
-    try:
-        pixels = simplejpeg.decode_jpeg(
-            data,
-            fastdct=False,
-            fastupsample=False,
-            min_height=-(-height // scale) if scale > 1 else 0,
-            min_width=-(-width // scale) if scale > 1 else 0,
-        )
-    except ValueError as error:
-        if any(loss in str(error).lower() for loss in _LOSSES):
-            raise BadSample(str(error)) from None
-        return None
-    if _has_metadata(data) and (turn := _turn(_open(data))) is not None:
-        return np.asarray(Image.fromarray(pixels).transpose(turn))
-    return pixels
+class Jpeg:
+    """An ordinary JPEG, of which a crop can be decoded alone. Sizes are upright and reduced."""
 
+    def __init__(
+        self, data: bytes | memoryview, header: Header, min_side: int, min_pixels: int
+    ) -> None:
+        _check_size(header.width, header.height)
+        self.data, self.header = data, header
+        self.scale = _scale(header.width, header.height, min_side, min_pixels)
+        self.turn = _turn_of(data) if header.has_metadata else UPRIGHT
+        self._stored = self._reduced(Box(0, 0, header.height, header.width))
+        self.shape = self._stored[::-1] if self.turn.swaps else self._stored
 
-def _has_metadata(jpeg: bytes | memoryview) -> bool:
-    """Whether an EXIF or XMP segment may be there; most files can skip the parsing of those."""
-    at = 2
-    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (0xE1, 0xFF):
-        if jpeg[at + 1] == 0xDA:  # the pixels start
-            return False
-        at += 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
-    return True
+    @classmethod
+    def of(cls, data: bytes | memoryview, min_side: int, min_pixels: int) -> "Jpeg | None":
+        header = read_header(data)
+        ordinary = header and header.channels in (1, 3)
+        return cls(data, header, min_side, min_pixels) if header and ordinary else None
+
+    def whole(self) -> np.ndarray | None:
+        """None for one that needs Pillow."""
+        try:
+            return self.turn(self._pixels(self.data, *self._stored))
+        except (ValueError, KeyError) as error:  # KeyError: a chroma layout without a name
+            if any(loss in str(error).lower() for loss in _LOSSES):
+                raise BadSample(str(error)) from None
+            return None
+
+    def crop(self, box: Box) -> np.ndarray | None:
+        """The very pixels of `whole` in the box, or None if it takes that to get them."""
+        header, scale, (height, width) = self.header, self.scale, self._stored
+        top, left, bottom, right = self.turn.stored(box, *self.shape)
+        # Subsampled chroma is blended with its neighbours, and differently in a sliver.
+        margin = 2 if max(header.block_width, header.block_height) > 8 else 0
+        around = margin + (_SLIVER if min(bottom - top, right - left) < _SLIVER else 0)
+        near = (top - around, left - around, bottom + around, right + around)
+        edges = zip(near, (header.height, header.width) * 2, strict=True)
+        wanted = Box(*(min(max(edge * scale, 0), most) for edge, most in edges))
+        if min(height, width) < _SLIVER or not (found := cut(self.data, header, wanted)):
+            return None
+        part, covered = found
+        pixels = np.empty((*self._reduced(covered), 3), np.uint8)
+        try:
+            if self._pixels(part, *pixels.shape[:2], into=pixels).shape != pixels.shape:
+                return None
+        except (ValueError, KeyError) as error:
+            if header.interval or _ROWS_LEFT_UNREAD not in str(error):
+                return None
+        down, across = covered.top // scale, covered.left // scale
+        return self.turn(pixels[top - down : bottom - down, left - across : right - across])
+
+    def _reduced(self, box: Box) -> tuple[int, int]:
+        return -((box.top - box.bottom) // self.scale), -((box.left - box.right) // self.scale)
+
+    def _pixels(
+        self, data: Any, height: int, width: int, into: np.ndarray | None = None
+    ) -> np.ndarray:
+        least = {"min_height": height, "min_width": width} if self.scale > 1 else {}
+        return simplejpeg.decode_jpeg(data, fastdct=False, fastupsample=False, buffer=into, **least)
 
 
 def _with_opencv(data: bytes | memoryview, min_side: int, min_pixels: int) -> np.ndarray | None:
@@ -118,8 +137,7 @@ def _with_pillow(data: bytes | memoryview, min_side: int, min_pixels: int) -> np
     if (scale := _scale(width, height, min_side, min_pixels)) > 1:
         image.draft(None, (width // scale, height // scale))  # only JPEGs heed this
     image.load()
-    if (turn := _turn(image)) is not None:
-        image = image.transpose(turn)
+    turn = Turn.of(image)
     if image.mode == "F":
         raise BadSample("floating-point pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
@@ -132,18 +150,18 @@ def _with_pillow(data: bytes | memoryview, min_side: int, min_pixels: int) -> np
         image = image.convert("RGB")
     if (scale := _scale(*image.size, min_side, min_pixels)) > 1:
         image = image.reduce(scale)
-    return np.asarray(image)
+    return turn(np.asarray(image))
 
 
 def _open(data: bytes | memoryview) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=FORMATS)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _turn_of(jpeg: bytes | memoryview) -> Turn:
     try:
-        return _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1))
-    except Exception:  # damaged metadata leaves the pixels usable
-        return None
+        return Turn.of(_open(jpeg))
+    except Exception:  # whether the pixels are damaged too is for the decoder to say
+        return UPRIGHT
 
 
 def _check_size(width: int, height: int) -> None:

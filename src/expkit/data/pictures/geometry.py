@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 import torch
 
+from expkit.data.pictures.tiles import Box
+
 _TRIES = 10
 _LONGEST = 8  # short sides
 # torch's x86 kernel resizes four channels. It takes as long to pad three as to resize them, while
@@ -53,26 +55,30 @@ def _warp(pixels: np.ndarray, to_source: np.ndarray) -> np.ndarray:
     return cv2.warpAffine(pixels, to_source, (pixels.shape[1], pixels.shape[0]), flags=flags)
 
 
-def random_crop(
-    pixels: np.ndarray, area: Sequence[float], ratio: Sequence[float], rng: np.random.Generator
-) -> np.ndarray:
-    """A view of a rectangle drawn as RandomResizedCrop draws it."""
-    crop = _random_rectangle(pixels, area, ratio, rng)
-    return largest_crop(pixels, ratio) if crop is None else crop
+def crop(pixels: np.ndarray, box: Box) -> np.ndarray:
+    return pixels[box.top : box.bottom, box.left : box.right]
+
+
+def random_box(
+    shape: Sequence[int], area: Sequence[float], ratio: Sequence[float], rng: np.random.Generator
+) -> Box:
+    """Drawn as RandomResizedCrop draws it."""
+    return _draw_box(shape, area, ratio, rng) or largest_box(shape, ratio)
 
 
 def erase(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A copy with noise in a rectangle drawn as RandomErasing draws it."""
     pixels = pixels.copy()
-    if (patch := _random_rectangle(pixels, (0.02, 1 / 3), (0.3, 1 / 0.3), rng)) is not None:
+    if box := _draw_box(pixels.shape, (0.02, 1 / 3), (0.3, 1 / 0.3), rng):
+        patch = crop(pixels, box)
         patch[:] = rng.integers(256, size=patch.shape, dtype=np.uint8)
     return pixels
 
 
-def _random_rectangle(
-    pixels: np.ndarray, area: Sequence[float], ratio: Sequence[float], rng: np.random.Generator
-) -> np.ndarray | None:
-    height, width = pixels.shape[:2]
+def _draw_box(
+    shape: Sequence[int], area: Sequence[float], ratio: Sequence[float], rng: np.random.Generator
+) -> Box | None:
+    height, width = shape[:2]
     down, across, *draws = rng.random(2 + 2 * _TRIES).tolist()
     for how_large, how_wide in zip(draws[::2], draws[1::2], strict=True):
         covered = height * width * (area[0] + how_large * (area[1] - area[0]))
@@ -80,24 +86,25 @@ def _random_rectangle(
         rows, columns = round(math.sqrt(covered / aspect)), round(math.sqrt(covered * aspect))
         if 0 < rows <= height and 0 < columns <= width:
             top, left = int(down * (height - rows + 1)), int(across * (width - columns + 1))
-            return pixels[top : top + rows, left : left + columns]
+            return Box(top, left, top + rows, left + columns)
     return None
 
 
-def largest_crop(pixels: np.ndarray, ratio: Sequence[float]) -> np.ndarray:
-    """A view of the largest central rectangle whose width over height is within `ratio`."""
-    height, width = pixels.shape[:2]
+def largest_box(shape: Sequence[int], ratio: Sequence[float]) -> Box:
+    """The largest central rectangle whose width over height is within `ratio`."""
+    height, width = shape[:2]
     rows = max(min(height, round(width / ratio[0])), 1)
     columns = max(min(width, round(height * ratio[1])), 1)
     top, left = (height - rows) // 2, (width - columns) // 2
-    return pixels[top : top + rows, left : left + columns]
+    return Box(top, left, top + rows, left + columns)
 
 
 def resize_and_centre(
     pixels: np.ndarray, short_side: int, size: int, interpolation: str
 ) -> np.ndarray:
     """Resize(short_side), then CenterCrop(size)."""
-    pixels = largest_crop(pixels, (1 / _LONGEST, _LONGEST))  # a sliver would grow to gigabytes
+    # A sliver would grow to gigabytes.
+    pixels = crop(pixels, largest_box(pixels.shape, (1 / _LONGEST, _LONGEST)))
     height, width = (short_side * side // min(pixels.shape[:2]) for side in pixels.shape[:2])
     top, left = round((height - size) / 2), round((width - size) / 2)
     return resize(pixels, height, width, interpolation)[top : top + size, left : left + size]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from expkit.config.augment import MultiCropConfig
+from expkit.data.batches import Generators
 from expkit.data.pictures import colour, geometry
 from expkit.data.pictures.decode import decode
-from expkit.data.pictures.views import Generators, Items
+from expkit.data.pictures.views import Items
 
 _RATIO = (3 / 4, 4 / 3)
 _BLUR_FIRST, _BLUR_SECOND, _BLUR_LOCAL = 1.0, 0.1, 0.5
@@ -58,7 +59,7 @@ class MultiCrop:
         rng: np.random.Generator,
     ) -> np.ndarray:
         config = self.config
-        crop = geometry.random_crop(pixels, area, _RATIO, rng)
+        crop = geometry.crop(pixels, geometry.random_box(pixels.shape, area, _RATIO, rng))
         view = geometry.resize(crop, size, size, "bicubic")
         if rng.random() < config.flip:
             view = geometry.flip(view)

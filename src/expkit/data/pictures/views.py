@@ -7,17 +7,23 @@ may be read-only, and None gives zeros.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from expkit.config.augment import AugmentConfig
+from expkit.data.batches import Generators
 from expkit.data.pictures import geometry
-from expkit.data.pictures.decode import decode
+from expkit.data.pictures.decode import Jpeg, decode
 from expkit.data.pictures.policies import POLICIES
+from expkit.data.pictures.tiles import Box
 from expkit.data.pictures.transform import Transform
 
 Items = Sequence[np.ndarray | None]
-Generators = Callable[[int], np.random.Generator]
+
+
+class Finished(NamedTuple):
+    pixels: np.ndarray
 
 
 @dataclass
@@ -30,35 +36,56 @@ class TrainView:
     def __post_init__(self) -> None:
         self._transform = Transform(self.augment.transform) if self.augment.transform else None
 
-    def decode(self, data: bytes | memoryview) -> np.ndarray:
-        # So many pixels that the smallest crop is not enlarged from a reduced picture.
-        enough = int(self.size**2 / self.augment.crop_area[0])
-        pixels = decode(data, min_side=self.size, min_pixels=enough)
-        return pixels if self._crops_at_random else self._whole(pixels)
-
-    def collate(self, items: Items, rng: Generators) -> dict[str, np.ndarray]:
-        augment = self.augment
-        changes = augment.flip or self._transform or POLICIES[augment.policy] or augment.erase
-        if self._crops_at_random or changes:
-            return _batch(items, self.size, lambda i, pixels: self._augmented(pixels, rng(i)))
-        return _batch(items, self.size, lambda i, pixels: pixels)
-
     @property
-    def _crops_at_random(self) -> bool:
+    def crops_at_random(self) -> bool:
         return self.augment.crop_area[0] < 1
 
-    def _whole(self, pixels: np.ndarray) -> np.ndarray:
-        crop = geometry.largest_crop(pixels, self.augment.crop_ratio)
-        return self._resized(crop)
+    def decode(self, data: bytes | memoryview) -> np.ndarray:
+        pixels = decode(data, **self._enough)
+        if self.crops_at_random:
+            return pixels
+        box = geometry.largest_box(pixels.shape, self.augment.crop_ratio)
+        return self._resized(geometry.crop(pixels, box))
+
+    def finish(self, sample: np.ndarray | bytes | memoryview, rng: np.random.Generator) -> Any:
+        if isinstance(sample, np.ndarray):
+            return Finished(self._augmented(sample, rng))
+        if not (jpeg := Jpeg.of(sample, **self._enough)):
+            return self.finish(self.decode(sample), rng)
+        box = self._box(jpeg.shape, rng)
+        if (crop := jpeg.crop(box)) is None:
+            crop = geometry.crop(self.decode(sample), box)
+        return Finished(self._changed(self._resized(crop), rng))
+
+    def collate(self, items: Sequence[Any], rng: Generators) -> dict[str, np.ndarray]:
+        augment = self.augment
+        changes = augment.flip or self._transform or POLICIES[augment.policy] or augment.erase
+        if not (self.crops_at_random or changes):
+            return _batch(items, self.size, lambda i, pixels: pixels)
+
+        def view(i: int, item: np.ndarray | Finished) -> np.ndarray:
+            return item.pixels if isinstance(item, Finished) else self._augmented(item, rng(i))
+
+        return _batch(items, self.size, view)
+
+    @property
+    def _enough(self) -> dict[str, int]:
+        """So many pixels that the smallest crop is not enlarged from a reduced picture."""
+        return {"min_side": self.size, "min_pixels": int(self.size**2 / self.augment.crop_area[0])}
+
+    def _box(self, shape: Sequence[int], rng: np.random.Generator) -> Box:
+        return geometry.random_box(shape, self.augment.crop_area, self.augment.crop_ratio, rng)
 
     def _resized(self, crop: np.ndarray) -> np.ndarray:
         return geometry.resize(crop, self.size, self.size, self.augment.interpolation)
 
     def _augmented(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self.crops_at_random:
+            pixels = self._resized(geometry.crop(pixels, self._box(pixels.shape, rng)))
+        return self._changed(pixels, rng)
+
+    def _changed(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         augment = self.augment
-        if self._crops_at_random:
-            crop = geometry.random_crop(pixels, augment.crop_area, augment.crop_ratio, rng)
-            pixels = self._resized(crop)
         if rng.random() < augment.flip:
             pixels = geometry.flip(pixels)
         if self._transform:
@@ -93,7 +120,7 @@ class EvalView:
 
 
 def _batch(
-    items: Items, size: int, view: Callable[[int, np.ndarray], np.ndarray]
+    items: Sequence[Any], size: int, view: Callable[[int, Any], np.ndarray]
 ) -> dict[str, np.ndarray]:
     images = np.empty((len(items), size, size, 3), np.uint8)
     for i, pixels in enumerate(items):
