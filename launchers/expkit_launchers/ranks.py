@@ -17,6 +17,7 @@ from expkit.config.settle import world_size
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.assignment import Assignment, Done, Failure, Seat
 from expkit.runs.journal import Journal
+from expkit_launchers.display import without_noise
 from expkit_launchers.forkserver import Surroundings, kill_group
 from expkit_launchers.lines import LONGEST_LINE, Lines
 from expkit_launchers.pinning import cores_of
@@ -110,7 +111,7 @@ class _Rank:
         self.failure: Failure | None = None
         self.done = self.listening = False
         self.heard = self.failed_at = time.monotonic()
-        self.lines = Lines(log.write)
+        self.lines = Lines(lambda text: log.write(without_noise(text)))
         self._process, self._work, self._on_event = process, work, on_event
         self.readers: dict[Any, Callable[[], None]] = {
             process.output: self._read_output,

@@ -8,11 +8,10 @@ import traceback
 import warnings
 
 import torch
-from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.rank_zero import rank_zero_only
 
 from expkit import targets
-from expkit.errors import ExpkitError, InputError
+from expkit.errors import ExpkitError
 from expkit.runs.assignment import Assignment, Done, Failure, Link, Seat
 from expkit.training.team import Team
 
@@ -76,12 +75,6 @@ def _tune(assignment: Assignment, seat: Seat) -> None:
 def _failure(error: BaseException) -> Failure:
     if isinstance(error, ExpkitError):
         return Failure(str(error), error.exit_code)
-    if isinstance(error, MisconfigurationException) and "found `ModelCheckpoint`" in str(error):
-        return Failure(
-            "expkit saves checkpoints itself, so take ModelCheckpoint out of the callbacks. "
-            "run.monitor picks the best one, and checkpoint.keep says how many stay.",
-            InputError.exit_code,
-        )
     if isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY):
         traceback.print_exception(error)
         return Failure(
