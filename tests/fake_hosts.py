@@ -11,6 +11,8 @@ import threading
 
 import psutil
 
+from needs import need_program
+
 # Python's guard doesn't reach curl, so the script's curl is this, which only calls loopback.
 _CURL = """#!/bin/bash
 for word; do
@@ -30,6 +32,7 @@ _CHANGING = "python3 pip apt-get sudo systemctl shutdown poweroff reboot docker 
 
 def make_tools(folder):
     """What the hosts find first on their PATH, so that none can change this machine."""
+    need_program("curl")
     folder.mkdir()
     texts = dict.fromkeys(_CHANGING.split(), _REFUSED)
     texts["curl"] = _CURL.replace("{curl}", shutil.which("curl"))
