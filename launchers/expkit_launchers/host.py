@@ -8,14 +8,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
+from expkit.cli import exit_code_of
 from expkit.commands.arguments import folder_at
 from expkit.commands.records import Record
 from expkit.config.fields import AUTO
 from expkit.config.machine import Machine, this_machine
 from expkit.config.overrides import key_of
 from expkit.config.schema import Config
-from expkit.config.secrets import scrub
-from expkit.errors import ExpkitError, InputError, explain
+from expkit.errors import InputError
 from expkit.runs.result import Result, Status
 from expkit.runs.writer import is_alive
 from expkit_launchers.cluster.follower import Follower
@@ -36,16 +36,8 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser.parse_intermixed_args(words)
     if not 0 <= arguments.node_rank < arguments.nodes:
         parser.error("--node-rank must be from 0 to one less than --nodes")
-    try:
-        with Stop().on_signals() as stop:
-            _serve(arguments, stop)
-    except ExpkitError as error:
-        print(scrub(explain(error)), file=sys.stderr)
-        return error.exit_code
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 1
-    return 0
+    with Stop().on_signals() as stop:
+        return exit_code_of(lambda: _serve(arguments, stop))
 
 
 def _serve(arguments: argparse.Namespace, stop: Stop) -> None:

@@ -1,4 +1,7 @@
-"""Compare runs and sweeps: a table in the terminal, and report.{html,md,csv,jsonl}."""
+"""Compare runs and sweeps: a table in the terminal, and report.{html,md,csv,jsonl}.
+
+expkit report outputs
+expkit report first second gs://BUCKET/nightly --out comparison"""
 
 import argparse
 

@@ -1,4 +1,7 @@
-"""Make a run or a sweep save and end, from any machine that can write to its folder."""
+"""Make a run or a sweep save and end, from any machine that can write to its folder.
+
+expkit stop outputs/2027-01-04/10-15-00-3fa2c1
+expkit stop gs://BUCKET/runs/1"""
 
 import argparse
 
