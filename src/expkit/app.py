@@ -22,6 +22,7 @@ from expkit.errors import ExpkitError, InputError
 from expkit.runs.folder import RunFolder
 from expkit.runs.journal import local_path
 from expkit.runs.result import Result, Status
+from expkit.runs.writer import is_alive
 from expkit_launchers.cluster.follower import Follower
 from expkit_launchers.cluster.joining import joined
 from expkit_launchers.cluster.places import place_of
@@ -51,6 +52,17 @@ def train(composer: Composer, overrides: Sequence[str], multirun: bool) -> list[
             return app.run()
 
 
+def fresh_folder() -> str:
+    """The random part keeps runs of the same second apart."""
+    return time.strftime(f"outputs/%Y-%m-%d/%H-%M-%S-{secrets.token_hex(3)}")
+
+
+def post_refusal(board: RunFolder, run: RunFolder | None) -> None:
+    """Tells pollers that a command could not start, unless the board is a live run's."""
+    if not (run and is_alive(run.store)):
+        board.write_status(Status.ERROR, starting=True)
+
+
 class _App:
     """Hydra's task function, and what expkit's plugins call."""
 
@@ -64,9 +76,7 @@ class _App:
         for override in filter(grammar.is_sweep, overrides):
             if grammar.key_of(override) in ("run.dir", "run.dry", "run.status_dir"):
                 grammar.value_of(override)
-        # The random part keeps runs of the same second apart.
-        fresh = time.strftime(f"outputs/%Y-%m-%d/%H-%M-%S-{secrets.token_hex(3)}")
-        folder = RunFolder.at(self.common.run.dir or fresh, self.common.storage)
+        folder = RunFolder.at(self.common.run.dir or fresh_folder(), self.common.storage)
         self._foreign = not (_is_ours(self._sweeper) and _is_ours(self._launcher))
         many = multirun or self._foreign or bool(self.common.sweep.blocks)
         self.jobs = Launch(folder, many, self.common.run.dry)
@@ -159,9 +169,11 @@ def _score(outcome: Outcome, request: Config) -> float:
 
 def _post_error(composer: Composer, overrides: Sequence[str]) -> None:
     """The config is wrong, but may still say where pollers look."""
-    for keys in ((*_BOARD_KEYS, "experiment"), _BOARD_KEYS):
+    for more in (("run.dir", "experiment"), ("experiment",), ()):  # any of these may be the fault
+        keys = (*_BOARD_KEYS, *more)
         with contextlib.suppress(ExpkitError):
             config = composer.config([it for it in overrides if grammar.key_of(it) in keys])
             if not config.run.dry and (board := board_of(config)):
-                board.write_status(Status.ERROR, starting=True)
+                place = config.run.dir
+                post_refusal(board, RunFolder.at(place, config.storage) if place else None)
             return

@@ -5,10 +5,9 @@ expkit reproduce DIR strategy=fsdp run.dir=again"""
 
 import argparse
 import os
-import secrets
-import time
 from dataclasses import replace
 
+from expkit.app import fresh_folder
 from expkit.commands.arguments import add_folder, folder_at
 from expkit.commands.records import Record
 from expkit.config.composing import Composer
@@ -33,8 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     record = Record(folder_at(arguments.folder, arguments.overrides))
     typed = {key_of(it): it for it in arguments.overrides}
-    fresh = time.strftime(f"outputs/%Y-%m-%d/%H-%M-%S-{secrets.token_hex(3)}")
-    target = _outside(record.folder, _value(typed.get("run.dir")) or fresh)
+    target = _outside(record.folder, _value(typed.get("run.dir")) or fresh_folder())
     if target.names():
         raise InputError(f"{target.url} is not empty; choose a new run.dir.")
     board = _value(typed.get("run.status_dir"))

@@ -5,12 +5,11 @@ expkit resume DIR strategy=ddp hardware.devices=4 trainer.max_epochs=20"""
 
 import argparse
 
+from expkit.app import post_refusal
 from expkit.commands.arguments import add_folder, folder_at
 from expkit.commands.records import Record
 from expkit.errors import InputError
 from expkit.runs.folder import REQUEST, RunFolder
-from expkit.runs.result import Status
-from expkit.runs.writer import is_alive
 from expkit_launchers.launching import Launch, board_of
 
 
@@ -24,7 +23,9 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             asked = record.requests(arguments.overrides, "resume")
         except InputError:
-            _post_error(record)
+            stored = record.jobs[0][0].read_tree(REQUEST) or {}
+            if board := stored.get("run", {}).get("status_dir"):
+                post_refusal(RunFolder.at(board, record.folder.storage), record.folder)
             raise
         first = asked[0][0]
         launch = Launch(record.folder, record.is_sweep, first.run.dry, in_place=True)
@@ -32,9 +33,3 @@ def run(arguments: argparse.Namespace) -> int:
             launch.run(asked)
             launch.finish()
     return 0
-
-
-def _post_error(record: Record) -> None:
-    place = (record.jobs[0][0].read_tree(REQUEST) or {}).get("run", {}).get("status_dir")
-    if place and not is_alive(record.folder.store):
-        RunFolder.at(place, record.folder.storage).write_status(Status.ERROR, starting=True)
