@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--out {arguments.out} is no name for --format {kind}; change one.")
     if kind == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
         raise InputError("ONNX needs the onnx extra: pip install 'expkit[onnx]'")
-    trained = Trained(arguments.folder, arguments.checkpoint, arguments.overrides)
+    trained = Trained(arguments.folder, arguments.checkpoint, arguments.overrides, ("*",))
     folder, header, request = trained.folder, trained.checkpoint.header, trained.request
     request.strategy = SINGLE
     request.hardware = HardwareConfig("cpu", "cpu", precision="32-true", env=request.hardware.env)

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from expkit.config.changes import among
 from expkit.config.composing import Composer
 from expkit.config.overrides import key_of
 from expkit.errors import InputError
@@ -25,6 +26,7 @@ _PATH_KEYS = (
     "run.dir",
     "run.status_dir",
 )
+_SECRET = re.compile(r"(\$\{oc\.decode:)?\$\{oc\.env:(?P<name>\w+)}(?(1)})")
 
 
 class Record:
@@ -49,8 +51,13 @@ class Record:
         """Where its relative paths and its own modules are, if that is on this machine."""
         return contextlib.chdir(self._directory or ".")
 
-    def requests(self, overrides: Sequence[str], command: str) -> list[Asked]:
-        """Each job's frozen request, with `overrides` as typed laid over it."""
+    def requests(
+        self, overrides: Sequence[str], command: str, unneeded: tuple[str, ...] = ()
+    ) -> list[Asked]:
+        """Each job's frozen request, with `overrides` as typed laid over it.
+
+        Under keys that match `unneeded`, a secret that is not set again is left out.
+        """
         composer = Composer(self._config_dir)
         overrides = composer.tidy([self._anchored(override) for override in overrides])
         replaced = {key_of(override) for override in overrides}
@@ -60,7 +67,7 @@ class Record:
             if (frozen := folder.read_tree(REQUEST)) is None:
                 raise InputError(f"{folder.store.url_of(REQUEST)} is missing; run the sweep again.")
             frozen["run"]["dir"] = folder.url  # it may have been moved
-            request = composer.amend(_literally(frozen), earlier, overrides)
+            request = composer.amend(_revived(frozen, unneeded), earlier, overrides)
             if folder.storage.endpoint:
                 request.storage = replace(request.storage, endpoint=folder.storage.endpoint)
             merged = [it for it in earlier if key_of(it) not in replaced] + overrides
@@ -78,12 +85,20 @@ class Record:
         return override if in_a_base or value == "null" else f"{key}={place}"
 
 
-def _literally(value: Any) -> Any:
+def _revived(value: Any, unneeded: tuple[str, ...], key: str = "") -> Any:
     """A stored request is resolved but for its secrets, so any other `${` is text."""
     if isinstance(value, dict):
-        return {name: _literally(item) for name, item in value.items()}
+        items = {
+            name: _revived(item, unneeded, f"{key}.{name}".lstrip("."))
+            for name, item in value.items()
+        }
+        if key == "hardware.env":  # libraries take an empty token for a wrong one
+            return {name: item for name, item in items.items() if item != "" or value[name] == ""}
+        return items
     if isinstance(value, list):
-        return list(map(_literally, value))
+        return [_revived(item, unneeded, key) for item in value]
     if not isinstance(value, str):
         return value
+    if among(key, unneeded):
+        value = _SECRET.sub(lambda it: it[0] if it["name"] in os.environ else "", value)
     return re.sub(r"(\\*)\$\{(?!oc\.(?:env|decode):)", r"\1\1\\${", value)

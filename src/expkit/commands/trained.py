@@ -29,6 +29,8 @@ from expkit_launchers.ranks import run_ranks
 from expkit_launchers.spawning import warm_server
 from expkit_launchers.stopping import Stop
 
+_ONLY_FOR_TRAINING = ("logger.*", "trainer.*", "hardware.*", "run.*", "sweep.*", "model.init_from")
+
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run's folder, local or gs://")
@@ -38,9 +40,15 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 
 class Trained:
-    """`request` is the run's, less how it was executed. Commands adjust it before `started`."""
+    """`request` is the run's, less how it was executed. Commands adjust it before `started`.
 
-    def __init__(self, location: str, which: str, overrides: Sequence[str]) -> None:
+    The command does without the secrets under the keys that match `unneeded`.
+    """
+
+    def __init__(
+        self, location: str, which: str, overrides: Sequence[str], unneeded: tuple[str, ...] = ()
+    ) -> None:
+        self._unneeded = _ONLY_FOR_TRAINING + unneeded
         self.folder = folder_at(location, overrides)
         self.checkpoint = checkpoints.choose(self.folder, which)
         self.overridden = {key_of(override) for override in overrides}
@@ -74,10 +82,10 @@ class Trained:
             self.display.complain(f"Skipped {name}, which is damaged: {cause}")
 
     def _request(self, overrides: Sequence[str]) -> Config:
-        ((request, origin),) = self._record.requests(overrides, "resume")
+        ((request, origin),) = self._record.requests(overrides, "resume", self._unneeded)
         if "dataset" in self.overridden:  # its option may bring a model and augmentations along
             rest = [it for it in overrides if key_of(it) != "dataset"]
-            ((own, _),) = self._record.requests(rest, "resume")
+            ((own, _),) = self._record.requests(rest, "resume", self._unneeded)
             request.task, request.model, request.augment = own.task, own.model, own.augment
             request.dataset.num_classes = own.dataset.num_classes
         if "dataset.path" in self.overridden and request.dataset.path != request.dataset.name:
