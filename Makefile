@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 XLA_INSTALLED := .venv-xla/.installed
+BENCH_INSTALLED := .venv-bench/.installed
+SITE := -c "import site; print(site.getsitepackages()[0])"
+REPEATS ?= 3
 
-.PHONY: install install-horovod install-xla run test test-slow test-xla docs lint
+.PHONY: install install-horovod install-xla run test test-slow test-xla bench docs lint
 
 install: $(INSTALLED)
 
@@ -38,6 +41,20 @@ test-slow: install
 # Its first start leaves the bytecode that the install skipped.
 test-xla: install install-xla
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 -m xla tests/strategies
+
+# The peers borrow .venv's torch. One that won't install is named in the table, and is tried again.
+$(BENCH_INSTALLED): benchmarks/requirements.txt | $(INSTALLED)
+	test -x .venv-bench/bin/python || $(BIN)/python -m venv --without-pip .venv-bench
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" \
+		> "$$(.venv-bench/bin/python $(SITE))/borrowed.pth"
+	-grep -v '^#' $< | xargs -n 1 .venv-bench/bin/python -m pip install --quiet \
+		--disable-pip-version-check && touch $@
+
+# make bench DATA=folder [ROWS="input-first bucket-files"] [REPEATS=3] [SMOKE=1] [WORK=.bench]
+bench: install $(if $(DATA),$(BENCH_INSTALLED))
+	$(if $(DATA),,$(error Give DATA=folder; $(BIN)/python benchmarks/run.py --help says what it holds))
+	set -f; $(BIN)/python benchmarks/run.py "$(DATA)" $(ROWS) --repeats $(REPEATS) \
+		$(if $(SMOKE),--smoke) $(if $(WORK),--work "$(WORK)")
 
 # Rewrites what is generated from the schema.
 docs: install

@@ -1,11 +1,8 @@
-"""Time and memory of an index of ImageNet's size, and of ten times that.
-
-    python benchmarks/index_scale.py [--samples N ...] [--workers N]
+"""Time and memory of a large index.
 
 The listing is made up, with ImageNet's names, since listing is timed apart. Linux only.
 """
 
-import argparse
 import multiprocessing
 import resource
 import tempfile
@@ -76,34 +73,25 @@ def worker(folders: list[Path], together, results) -> None:
     together.wait()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--samples", type=int, nargs="+", default=[1_281_167, 12_811_670])
-    parser.add_argument("--workers", type=int, default=8)
-    args = parser.parse_args()
-    print("| Samples | Build | Peak in build | Check and open | Open in a worker | All workers |")
-    print("| --- " * 6 + "|")
-    for samples in args.samples:
-        with tempfile.TemporaryDirectory() as scratch:
-            with ProcessPoolExecutor(1, FRESH) as pool:
-                job = pool.submit(index_twice, samples, Path(scratch))
-                build, reopen, peak_mb, folders = job.result()
-            together, results = FRESH.Barrier(args.workers), FRESH.Queue()
-            workers = [
-                FRESH.Process(target=worker, args=(folders, together, results), daemon=True)
-                for _ in range(args.workers)
-            ]
-            for process in workers:
-                process.start()
-            seconds, shares = zip(*(results.get() for _ in workers), strict=True)
-            for process in workers:
-                process.join()
-        print(
-            f"| {samples:,} | {build:.1f} s | {peak_mb:,.0f} MB | {reopen:.2f} s "
-            f"| {1e3 * max(seconds):.0f} ms | {sum(shares) / 1e6:,.0f} MB |",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+def measure(samples: int, workers: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        with ProcessPoolExecutor(1, FRESH) as pool:
+            job = pool.submit(index_twice, samples, Path(scratch))
+            build, reopen, peak_mb, folders = job.result()
+        together, results = FRESH.Barrier(workers), FRESH.Queue()
+        processes = [
+            FRESH.Process(target=worker, args=(folders, together, results), daemon=True)
+            for _ in range(workers)
+        ]
+        for process in processes:
+            process.start()
+        seconds, shares = zip(*(results.get() for _ in processes), strict=True)
+        for process in processes:
+            process.join()
+    return {
+        "build": build,
+        "peak MB in the build": peak_mb,
+        "s to check and open": reopen,
+        "ms to open in a worker": 1e3 * max(seconds),
+        f"MB of {workers} workers": sum(shares) / 1e6,
+    }

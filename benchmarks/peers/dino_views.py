@@ -1,19 +1,16 @@
-"""DINO's views from expkit, Pillow and torchvision v2, side by side on one core.
+"""DINO's views from expkit, Pillow and torchvision v2, on one core.
 
-    python benchmarks/dino_views.py FOLDER_OF_JPEGS
-
-Every pipeline starts from bytes in memory and ends with a batch of uint8 views. Passes are
-interleaved, and timed in CPU time so that other work on the machine matters less.
+Every pipeline starts from bytes in memory and ends with a batch of uint8 views. A pass is timed
+in CPU time, so that other work on the machine matters less.
 """
 
-import argparse
 import io
 import random
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 import torchvision
@@ -85,47 +82,15 @@ def recipe(config: MultiCropConfig, library, read, blur, to_tensor) -> Pipeline:
     return run
 
 
-def pictures_per_second(pipeline: Pipeline, files: list[bytes]) -> float:
+def pictures_per_second(library: str, folder: str, count: int) -> float:
+    paths = random.Random(0).sample(sorted(Path(folder).glob("train/*/*")), count)
+    files = [path.read_bytes() for path in paths]
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    builders = {"expkit": with_expkit, "Pillow": with_pillow, "torchvision v2": with_v2}
+    pipeline = builders[library](MultiCropConfig(global_size=224, local_size=96))
+    pipeline(files[:BATCH])
     start = time.process_time()
     for first in range(0, len(files), BATCH):
         pipeline(files[first : first + BATCH])
     return len(files) / (time.process_time() - start)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--pictures", type=int, default=128)
-    parser.add_argument("--passes", type=int, default=5)
-    parser.add_argument("--local-views", type=int, default=MultiCropConfig().local_views)
-    options = parser.parse_args()
-    paths = sorted(p for p in options.folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    if not paths:
-        parser.error(f"{options.folder} holds no JPEG files")
-    chosen = random.Random(0).sample(paths, min(options.pictures, len(paths)))
-    files = [path.read_bytes() for path in chosen]
-
-    torch.set_num_threads(1)
-    config = MultiCropConfig(local_views=options.local_views)
-    pipelines = {
-        "expkit": with_expkit(config),
-        "Pillow": with_pillow(config),
-        "torchvision v2": with_v2(config),
-    }
-    rates: dict[str, list[float]] = {name: [] for name in pipelines}
-    for pipeline in pipelines.values():
-        pipeline(files[:BATCH])
-    for _ in range(options.passes):
-        for name, pipeline in pipelines.items():
-            rates[name].append(pictures_per_second(pipeline, files))
-
-    print(f"{len(files)} pictures, 2 + {config.local_views} views each, {options.passes} passes")
-    for name, passes in rates.items():
-        median = statistics.median(passes)
-        lead = statistics.median(rates["expkit"]) / median
-        spread = f"({min(passes):.0f} to {max(passes):.0f})"
-        print(f"{name:15} {median:6.0f} pictures/s {spread:14} expkit is {lead:.1f}x")
-
-
-if __name__ == "__main__":
-    main()
