@@ -36,6 +36,9 @@ class Fault(Callback):
         if armed and (during, trainer.global_step, trainer.global_rank) == self.cue:
             getattr(self, self.action)(task)
 
+    def peek(self, task):
+        print(next(task.parameters()).sum().item())
+
     def fail(self, task):
         raise RuntimeError("the planted fault")
 

@@ -176,3 +176,17 @@ def test_ranks_on_a_cpu_run_pinned_in_bf16_and_channels_last(tmp_path, pictures)
     first, second = seen(tmp_path, 0), seen(tmp_path, 1)
     assert (first["dtype"], first["channels_last"]) == ("torch.bfloat16", True)
     assert len(os.sched_getaffinity(0)) == 1 or not {*first["cores"]} & {*second["cores"]}
+
+
+@pytest.mark.parametrize(
+    ("words", "machine", "expected"),
+    [
+        ("", GPUS, "auto"),
+        ("strategy=dp", GPUS, False),
+        ("", Machine(8, gpus=(Gpu("T4", 7),)), False),
+        ("", CPU, False),
+        ("hardware.compile=true", CPU, True),
+    ],
+)
+def test_compiling_is_left_open_only_where_it_may_pay(words, machine, expected):
+    assert settled(words, machine).hardware.compile == expected

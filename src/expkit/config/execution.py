@@ -87,7 +87,10 @@ class HardwareConfig(CloudConfig):
         words=[AUTO, *PRECISIONS, *SHORT_PRECISIONS],
     )
     compile: bool | str = setting(
-        AUTO, "Whether to use `torch.compile`; `auto` is off.", words=[AUTO]
+        AUTO,
+        "Whether to use `torch.compile`; `auto` does for built-in models on recent GPUs, in runs "
+        "of 5,000 steps or more.",
+        words=[AUTO],
     )
     threads: int | str = setting(
         AUTO, "Compute threads per process; `auto` shares out the cores.", words=[AUTO], least=1

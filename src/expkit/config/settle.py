@@ -22,6 +22,7 @@ def settle(request: Config, machine: Machine) -> Config:
     _check_lengths(config)
     settle_devices(config, machine)
     _settle_precision(config, machine)
+    _settle_compile(config, machine)
     config.task.check_settled(config)
     config.data.check(config.augment, config.run.probe, config.hardware.accelerator)
     _settle_batch(config)
@@ -146,7 +147,15 @@ def _settle_precision(config: Config, machine: Machine) -> None:
             f"choose {' or '.join(strategy.precisions)}."
         )
     hardware.precision = precision
-    hardware.compile = hardware.compile is True
+
+
+def _settle_compile(config: Config, machine: Machine) -> None:
+    """Where it may pay, `auto` is left for the ranks, which know the run's length."""
+    hardware, strategy = config.hardware, config.strategy
+    recent = hardware.accelerator == "cuda" and min(it.generation for it in machine.gpus) >= 8
+    built_in = config.model._target_.startswith("expkit.")
+    if hardware.compile == AUTO and not (recent and built_in and strategy.compiles):
+        hardware.compile = False
     if hardware.compile and not strategy.compiles:
         raise InputError(f"strategy={strategy.name} cannot use hardware.compile; leave it off.")
 

@@ -73,6 +73,13 @@ def _for_decoding(settings: Settings) -> str:
     more = f"data.workers={2 * workers}" if isinstance(workers, int) else "more data.workers"
     if settings.get("dataset.kind") == "images" and settings.get("data.decoded_cache_gb") == 0:
         return f"Try {more} if cores are idle, or keep decoded pictures: data.decoded_cache_gb."
+    on_gpu = settings.get("hardware.accelerator") == "cuda"
+    if (
+        on_gpu
+        and settings.get("dataset.kind") == "images"
+        and settings.get("data.decode") != "device"
+    ):
+        return f"Try {more} if cores are idle; if none are, `expkit shard` or data.decode=device."
     return f"Try {more} if cores are idle; if none are, it needs more cores or less augmentation."
 
 

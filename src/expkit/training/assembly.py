@@ -1,15 +1,18 @@
 """Builds a rank's task and trainer, beside its loaders."""
 
 import itertools
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
 from expkit import seeds, targets
+from expkit.config.fields import AUTO
 from expkit.data.index import Index
 from expkit.data.loader import Loader
 from expkit.data.order import MASKED, Ticket, evaluation_tickets
@@ -20,6 +23,8 @@ from expkit.runs.timeline import Timeline, portion
 from expkit.tasks.base import Setup, Task
 from expkit.training.feeding import Feeding
 from expkit.training.trainers import build_trainer
+
+STEPS_WORTH_COMPILING = 5000  # it takes a minute or two
 
 
 def task_class(target: str) -> type[Task]:
@@ -68,10 +73,18 @@ class Assembly(Feeding):
                 f"task={config.task.name} would ignore the training_step of "
                 f"{config.model._target_}; use task=lightning."
             )
-        if config.hardware.compile:
+        self._compile(task, timeline)
+        return task
+
+    def _compile(self, task: Task, timeline: Timeline | None) -> None:
+        hardware = self.config.hardware
+        if hardware.compile == AUTO:
+            long = timeline is not None and timeline.total_steps >= STEPS_WORTH_COMPILING
+            hardware.compile = long and shutil.which("gcc") is not None  # Triton builds with it
+            torch._dynamo.config.suppress_errors = True  # what fails to compile runs as it is
+        if hardware.compile:
             for network in filter(size_of, task.compiled_parts()):
                 network.compile()  # in place, so that no tensor's name changes
-        return task
 
     def reference_loader(
         self, task: Task, passes: int = 1, limit: int | float = 1.0

@@ -88,7 +88,7 @@ storage:
   gcsfuse_soak: true
   gcsfuse_config: {}
 data: {layout: files, batch_size: 128, device_batch_size: null, eval_batch_size: auto, workers: 20, readahead: 0,
-  decoded_cache_gb: 0, max_bad_samples: 0, trace: false}
+  decoded_cache_gb: 0, decode: workers, max_bad_samples: 0, trace: false}
 augment:
   crop_area: [0.08, 1.0]
   crop_ratio: [0.75, 1.3333]

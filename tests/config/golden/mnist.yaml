@@ -63,7 +63,7 @@ storage:
   gcsfuse_soak: false
   gcsfuse_config: {}
 data: {layout: files, batch_size: 128, device_batch_size: null, eval_batch_size: auto, workers: auto,
-  readahead: auto, decoded_cache_gb: auto, max_bad_samples: 0, trace: false}
+  readahead: auto, decoded_cache_gb: auto, decode: workers, max_bad_samples: 0, trace: false}
 augment:
   crop_area: [1.0, 1.0]
   crop_ratio: [1.0, 1.0]

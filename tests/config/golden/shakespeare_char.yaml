@@ -65,7 +65,7 @@ storage:
   gcsfuse_soak: false
   gcsfuse_config: {}
 data: {layout: files, batch_size: 12, device_batch_size: null, eval_batch_size: 64, workers: auto, readahead: auto,
-  decoded_cache_gb: auto, max_bad_samples: 0, trace: false}
+  decoded_cache_gb: auto, decode: workers, max_bad_samples: 0, trace: false}
 augment:
   crop_area: [0.08, 1.0]
   crop_ratio: [0.75, 1.3333]
