@@ -33,6 +33,7 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("--node-rank", type=int, default=0)
     parser.add_argument("--nodes", type=int, default=1)
     parser.add_argument("--address", default=AUTO, metavar="HOST:PORT", help="host 0's")
+    parser.add_argument("--cold", action="store_true", help="start with empty caches")
     arguments = parser.parse_intermixed_args(words)
     if not 0 <= arguments.node_rank < arguments.nodes:
         parser.error("--node-rank must be from 0 to one less than --nodes")
@@ -62,6 +63,7 @@ def _serve(arguments: argparse.Namespace, stop: Stop) -> None:
             display.say("This run is already complete.")
             return
         job.request = request  # the record still names the hardware that was asked for
+        job.cold = arguments.cold
         if failure := run_job(job, stop, display).error:
             raise failure
 

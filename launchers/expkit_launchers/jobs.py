@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from expkit_launchers.cloud.bundle import Bundle
 
 _LENGTHS = ("trainer.max_epochs", "trainer.max_steps")
-COLD = "cold"  # as the value of RENTED: the job that a rented host runs next is `cold`
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,7 @@ class Job:
     folder: RunFolder
     origin: Origin
     finished: Result | None = None  # if it has nothing left to do
-    # It must not gain from what other jobs have cached.
-    cold: bool = field(default_factory=lambda: os.environ.get(RENTED) == COLD)
+    cold: bool = False  # it must not gain from what other jobs have cached
     notes: list[str] = field(default_factory=list)  # for the user, as it starts
     remote: str | None = None  # its folder in the bucket, if its own only collects from there
     code: "Bundle | None" = None  # for a rented machine

@@ -9,19 +9,16 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from expkit.config.secrets import scrub
+from expkit_launchers.lines import Lines
 
 PATIENCE_SECONDS = 20.0  # between SIGTERM and SIGKILL
-_LONGEST_LINE = 1 << 16
 
 
 class Shell:
     """Runs commands in one process group, whose leader kills it when our pipe to it closes."""
 
     def __init__(self, env: Mapping[str, str], on_output: Callable[[str], None]) -> None:
-        self._env, self._on_output = env, on_output
-        self._partial = b""
-        self.last_words = ""
+        self._env, self._lines = env, Lines(on_output)
 
     def __enter__(self) -> "Shell":
         self._leader = subprocess.Popen(
@@ -67,21 +64,9 @@ class Shell:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(self._leader.pid, signal.SIGKILL)
         self._relay(0)  # one read takes all that a pipe holds
-        self._emit(self._partial + b"\n" * bool(self._partial), b"")
+        self._lines.flush(b"\n")
         return process.returncode
 
     def _relay(self, seconds: float) -> None:
-        """In whole lines, so that secrets are scrubbed whole."""
         if select.select([self._output], [], [], seconds)[0]:
-            data = self._partial + os.read(self._output, 1 << 20)
-            lines, newline, rest = data.rpartition(b"\n")
-            if len(rest) > _LONGEST_LINE:
-                self._emit(data, b"")
-            else:
-                self._emit(lines + newline, rest)
-
-    def _emit(self, data: bytes, rest: bytes) -> None:
-        self._partial = rest
-        if text := scrub(data.decode(errors="replace")):
-            self.last_words = (self.last_words + text)[-2000:]
-            self._on_output(text)
+            self._lines.add(os.read(self._output, 1 << 20))

@@ -13,6 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig
 
+from expkit.config import hydra_keys
 from expkit.config import overrides as grammar
 from expkit.config.composing import Composer, plain_errors, typed
 from expkit.config.machine import this_machine
@@ -76,7 +77,9 @@ class _App:
         for override in filter(grammar.is_sweep, overrides):
             if grammar.key_of(override) in ("run.dir", "run.dry", "run.status_dir"):
                 grammar.value_of(override)
-        folder = RunFolder.at(self.common.run.dir or fresh_folder(), self.common.storage)
+        multirun = multirun or hydra_keys.asks_for_multirun(composed)
+        named = self.common.run.dir or hydra_keys.folder_of(composed, multirun)
+        folder = RunFolder.at(named or fresh_folder(), self.common.storage)
         self._foreign = not (_is_ours(self._sweeper) and _is_ours(self._launcher))
         many = multirun or self._foreign or bool(self.common.sweep.blocks)
         self.jobs = Launch(folder, many, self.common.run.dry)

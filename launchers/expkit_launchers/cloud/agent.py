@@ -25,7 +25,7 @@ from expkit_launchers import host
 from expkit_launchers.cloud.order import ORDER
 from expkit_launchers.command import Host, run_command
 from expkit_launchers.display import Display
-from expkit_launchers.jobs import COLD, plan
+from expkit_launchers.jobs import plan
 from expkit_launchers.stopping import Stop
 
 MEETING_SECONDS = 3600.0  # another host may still be installing
@@ -64,12 +64,12 @@ class Agent:
                     continue
                 if not (address := self._meet(number)):
                     return
-                os.environ[RENTED] = COLD if listed["cold"] else "warm"
+                os.environ[RENTED] = "1"
                 output.last_words = ""
                 with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
                     if len(order["jobs"]) > 1:
                         print(f"\nJob {number + 1} of {len(order['jobs'])} on this machine")
-                    self._run(folder, address)
+                    self._run(folder, address, listed["cold"])
                 journal.flush()
                 status = self._settle(folder, output.last_words)
                 lost = status == Status.ERROR and has_lost_a_host(folder)
@@ -78,7 +78,7 @@ class Agent:
                 ):
                     return
 
-    def _run(self, folder: RunFolder, address: str) -> None:
+    def _run(self, folder: RunFolder, address: str, cold: bool) -> None:
         nodes, overrides = self.arguments.nodes, self.arguments.overrides
         launch = folder.read_json(LAUNCH) or {}
         if launch.get("config_dir"):  # its modules came with the working directory
@@ -87,7 +87,7 @@ class Agent:
             )
         if (folder.read_tree(REQUEST) or {})["task"].get("family") != "command":
             place = ["--node-rank", str(self.rank), "--nodes", str(nodes), "--address", address]
-            host.main([folder.url, *place, *overrides])
+            host.main([folder.url, *place, *["--cold"] * cold, *overrides])
             return
         try:
             ((request, origin),) = Record(folder).requests(overrides, "resume")
