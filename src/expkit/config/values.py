@@ -1,9 +1,12 @@
 """Checks one value against its type and bounds."""
 
+import functools
+import inspect
 import math
+import operator
 import types
 from collections.abc import Mapping
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from expkit.errors import InputError, suggest
 
@@ -39,6 +42,36 @@ def checked(
         if most is not None and number > most:
             raise InputError(f"{key}={_show(value)} is too large; give {most} or less.")
     return value
+
+
+def as_annotated(parameter: inspect.Parameter, value: Any, key: str) -> Any:
+    """`value` checked for a parameter of anyone's function, where its annotation is a plain one."""
+    kind, words = _plain(parameter.annotation)
+    if kind is None or (type(value) is float and float in (kind, *get_args(kind))):  # inf too
+        return value
+    try:
+        if parameter.default is not parameter.empty:
+            _convert(kind, parameter.default)
+    except _WrongType:  # as in `lr: int = 0.1`, the annotation is not meant
+        return value
+    return checked(kind, value, key, words)
+
+
+def _plain(annotation: Any) -> tuple[Any, tuple[str, ...]]:
+    """The type as a config field would declare it, and its words; None if none could."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if any(annotation is kind for kind in (bool, int, float, str, types.NoneType)):
+        return annotation, ()
+    if origin is Literal and all(isinstance(word, str) for word in inner):
+        return str, inner
+    if origin not in (list, Union, types.UnionType) or not inner:
+        return None, ()
+    kinds, words = zip(*map(_plain, inner), strict=True)
+    if None in kinds:
+        return None, ()
+    if origin is list:
+        return types.GenericAlias(list, kinds), ()
+    return functools.reduce(operator.or_, kinds), () if str in inner else sum(words, ())
 
 
 def _convert(kind: Any, value: Any) -> Any:

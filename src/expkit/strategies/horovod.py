@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import horovod.torch as hvd
 import torch
@@ -31,12 +31,10 @@ class Horovod(DDPStrategy):
         self,
         parallel_devices: list[torch.device],
         cluster_environment: Placement,
-        compression: str = "none",
+        compression: Literal["none", "fp16"] = "none",
         scale_lr: bool = False,
     ) -> None:
         super().__init__(parallel_devices=parallel_devices, cluster_environment=cluster_environment)
-        if compression not in _COMPRESSIONS:
-            raise InputError(f"strategy.args.compression={compression} is not none or fp16.")
         self._team, self._scale_lr = cluster_environment.team, scale_lr
         self._compression = _COMPRESSIONS[compression]
         self._weights: dict[str, Tensor] = {}
