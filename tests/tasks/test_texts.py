@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import texts
-from running import losses, tensors, train
+from running import at, losses, tensors, train
 from using import evaluated, expkit, predicted, rows_of
 
 SHARDED = ["strategy=fsdp", "+strategy.args.min_params=1"]
@@ -47,6 +47,9 @@ def test_two_sharded_ranks_learn_what_one_process_does(tmp_path, setup):
     spread += ["task.logits_at_once=200"] * (setup is not texts.text_classification)
     two = train(tmp_path / "two", *overrides, *spread)
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), rel=1e-4)
+    ran = at(tmp_path / "one").read_tree("config.yaml")
+    chosen = "characters" if setup is texts.language_model else ran["model"]["name"]
+    assert ran["dataset"]["tokenizer"] == chosen
     assert two.metrics["val/loss"] == pytest.approx(one.metrics["val/loss"], rel=1e-4)
     assert two.data_fingerprint == one.data_fingerprint
 

@@ -2,14 +2,14 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torchmetrics import Metric
 
@@ -19,13 +19,14 @@ from expkit.data.pictures.views import TrainView
 from expkit.errors import InputError
 from expkit.models.building import build_network
 from expkit.tasks.base import Columns, Setup, Sums, Task
+from expkit.tasks.callbacks import accepted
 from expkit.tasks.own_data import datasets_of, output_columns
 from expkit.tasks.pixels import Pixels
 
 _LOSS_NAMES = ("val_loss", "val/loss", "test_loss", "test/loss")
 # Hooks that the module gets as they come. Those that take a batch are written out below.
 _PASSED_ON = """
-    prepare_data teardown configure_callbacks configure_optimizers lr_scheduler_step
+    prepare_data teardown configure_optimizers lr_scheduler_step
     optimizer_step optimizer_zero_grad backward on_before_backward on_after_backward
     on_before_optimizer_step on_before_zero_grad on_fit_start on_fit_end on_train_start on_train_end
     on_train_epoch_start on_train_epoch_end on_validation_start on_validation_end
@@ -104,6 +105,10 @@ class Host(Task):
     def setup(self, stage: str) -> None:
         self.module.trainer = self.trainer
         self.module.setup(stage)
+
+    def configure_callbacks(self) -> list[Callback]:
+        own = self.module.configure_callbacks() or []
+        return accepted(own if isinstance(own, Sequence) else [own], "configure_callbacks")
 
     def transfer_batch_to_device(
         self, batch: Batch, device: torch.device, dataloader_idx: int

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from lightning import Callback, LightningModule, Trainer
 
+from expkit.training import lightning_loop
 from expkit.training.own_state import callbacks_of
 
 
@@ -22,12 +23,10 @@ class AfterEpoch(Callback):
 
 def end_epoch_late(trainer: Trainer, epoch: int, validate: Callable[[], None]) -> None:
     """For a resumed run that was stopped between an epoch's last step and its end."""
-    task, loop = trainer.lightning_module, trainer.fit_loop
-    past = trainer.current_epoch - epoch
-    loop.epoch_progress.increment_by(-past)
-    validate()
-    for callback in callbacks_of(trainer):
-        callback.on_train_epoch_end(trainer, task)
-    task.on_train_epoch_end()
-    loop.epoch_loop.update_lr_schedulers("epoch", update_plateau_schedulers=True)
-    loop.epoch_progress.increment_by(past)
+    task = trainer.lightning_module
+    with lightning_loop.back_in(trainer, epoch):
+        validate()
+        for callback in callbacks_of(trainer):
+            callback.on_train_epoch_end(trainer, task)
+        task.on_train_epoch_end()
+        lightning_loop.step_epoch_schedulers(trainer)

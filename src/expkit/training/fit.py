@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from lightning import Callback
+from lightning.pytorch.loggers.logger import DummyLogger
 
 from expkit import targets
 from expkit.config.schema import to_record
@@ -19,6 +20,7 @@ from expkit.runs.progress import Progress
 from expkit.runs.result import Monitor, Result, Status
 from expkit.runs.timeline import Timeline
 from expkit.tasks.base import Task
+from expkit.tasks.callbacks import accepted
 from expkit.training.announcing import Announcer
 from expkit.training.assembly import Assembly
 from expkit.training.conductor import Conductor
@@ -87,9 +89,11 @@ class _Run:
         sanity = 0 if self.resumed else config.trainer.num_sanity_val_steps
         validation = self._validation_loader(sanity, conductor.scorer)
         self._record_config(conductor.logbook)
+        # As in Lightning, users' code finds a logger on every rank, and only rank 0's writes.
+        loggers = (conductor.logbook and conductor.logbook.loggers) or [DummyLogger()]
         trainer = self.assembly.trainer(
             [AfterEpoch(conductor.after_epoch), conductor.scorer, *self._callbacks(), conductor],
-            conductor.logbook.loggers if conductor.logbook else [],
+            loggers,
             max_epochs=timeline.epochs,
             max_steps=timeline.total_steps,
             num_sanity_val_steps=sanity,
@@ -192,8 +196,9 @@ class _Run:
         return Scorer(split, self.team, self.trace, self.progress.bad_samples, most_bad)
 
     def _callbacks(self) -> Iterator[Callback]:
-        yield from filter(
-            None, targets.build(self.config.trainer.callbacks, "trainer.callbacks").values()
+        key = "trainer.callbacks"
+        yield from accepted(
+            filter(None, targets.build(self.config.trainer.callbacks, key).values()), key
         )
         if window := self.config.run.profile_steps:
             yield Profile(window, self.folder, self.team, self.announcer.result.operators)

@@ -1,5 +1,7 @@
-"""Every use of Lightning's internals, which is why its version is held to one minor release."""
+"""The changes to Lightning's loops, whose internals hold its version to one minor release."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from lightning import Trainer
@@ -38,6 +40,21 @@ def wind_to(trainer: Trainer, step: int, steps_per_epoch: int) -> None:
     loop.batches_done = column * trainer.accumulate_grad_batches
     loop.automatic_optimization.optim_progress.optimizer.step.total.completed = step
     loop._batches_that_stepped = step
+
+
+@contextmanager
+def back_in(trainer: Trainer, epoch: int) -> Iterator[None]:
+    """Inside, `trainer.current_epoch` is that earlier one."""
+    past = trainer.current_epoch - epoch
+    trainer.fit_loop.epoch_progress.increment_by(-past)
+    try:
+        yield
+    finally:
+        trainer.fit_loop.epoch_progress.increment_by(past)
+
+
+def step_epoch_schedulers(trainer: Trainer) -> None:
+    trainer.fit_loop.epoch_loop.update_lr_schedulers("epoch", update_plateau_schedulers=True)
 
 
 def validate_now(trainer: Trainer) -> None:
