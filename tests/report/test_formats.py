@@ -66,8 +66,7 @@ def test_users_text_stays_text_in_markdown_and_in_the_terminal(marked_up):
 
 
 def test_json_lines_fit_the_schema_in_the_docs(tmp_path, report):
-    docs = (Path(__file__).parents[2] / "docs/reports.md").read_text(encoding="utf-8")
-    schema = json.loads(re.search(r"```json\n(.*?)```", docs, re.DOTALL)[1])
+    schema = json.loads((Path(__file__).parents[2] / "docs/report.schema.json").read_text())
     kinds = {"STRING": str, "FLOAT": float, "INTEGER": int, "BOOLEAN": bool, "TIMESTAMP": str}
 
     def check(record, fields):
