@@ -6,6 +6,7 @@ import pytest
 
 from expkit.data.index import Index
 from expkit.errors import InputError
+from needs import need_program
 from samples import class_folders, local_store, picture, wds_shards, write_files, write_tar
 
 SHARD = "shards/train-0.tar"
@@ -77,6 +78,7 @@ def test_a_folder_to_each_shard_is_no_class(root, train):
 
 
 def test_the_tar_command_and_its_hard_links_are_understood(root, tmp_path, index):
+    need_program("tar")
     class_folders(tmp_path / "loose", train=1)
     os.link(tmp_path / "loose/train/cat/0.jpg", tmp_path / "loose/train/cat/1.jpg")
     root.mkdir()
