@@ -48,6 +48,8 @@ def tidy(override: str, options_of: Options) -> str:
         raise InputError(f"{key} is not a key or a config group.")
     parsed = _parse(f"{key}={value}")
     if parsed and parsed.is_sweep_override():
+        if hasattr(parsed.value(), "filter"):
+            raise InputError(f"{key} is no config group, so glob() has no options to match.")
         choices = list(parsed.sweep_iterator()) if parsed.is_choice_sweep() else []
         plain = [Override._convert_value(choice) for choice in choices]
         if (concealed := [conceal(key, choice) for choice in plain]) != plain:
