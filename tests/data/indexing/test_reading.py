@@ -55,3 +55,15 @@ def test_every_source_has_the_same_keys_in_a_bucket_as_on_disk(root, cache):
         for train in ("train", "l/t.txt", "t.tgz"):
             local = everything(local_store(root), cache, "files", train=train)
             assert everything(store, cache, "files", train=train) == local
+
+
+def test_the_shards_that_fit_in_the_cache_are_fetched_once_and_in_one_piece(root, cache):
+    members = {f"{i}.{kind}": "0" for i in range(400) for kind in ("cls", "jpg")}
+    size = sum(
+        write_tar(root / f"shards/train-{shard}.tar", members).stat().st_size for shard in range(4)
+    )
+    with bucket(root, cache, cache_gb=0.9 * size / 1e9) as store:
+        index = index_dataset(store, DatasetConfig(val_fraction=0), "wds", cache).splits["train"]
+        for shard in index.objects:
+            store.read(shard)
+        assert size < store.counters()["fetched_bytes"] < 1.3 * size

@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -52,20 +54,26 @@ class _Scan:
     def __init__(self, store: Store, shards: list[Entry], cache: Path) -> None:
         self.store, self.shards, self.cache = store, shards, cache
         self.total = sum(shard.size for shard in shards)
-        # What is streamed stays in the cache for training. Otherwise it would be fetched twice.
-        self.streams = store.remote and store.keeps(self.total)
+        # What is streamed stays in the cache for training. The rest would be fetched twice.
+        sizes = accumulate(shard.size for shard in shards)
+        self.streamed = sum(map(store.keeps, sizes)) if store.remote else 0
         self.stopped = threading.Event()
         self.others: dict[str, str] = {}
         self.orphans: list[str] = []
 
     def run(self, pattern: str) -> Index:
-        threads = HOPS if self.store.remote and not self.streams else STREAMS
         with (
             progress(f"Indexing {pattern}", self.total) as self.report,
-            ThreadPoolExecutor(threads) as pool,
+            ThreadPoolExecutor(STREAMS) as streams,
+            ThreadPoolExecutor(HOPS if self.store.remote else STREAMS) as hops,
         ):
             try:
-                parts = list(pool.map(self._shard, self.shards))
+                first, rest = self.shards[: self.streamed], self.shards[self.streamed :]
+                scans = (
+                    streams.map(partial(self._shard, Streamer), first),
+                    hops.map(partial(self._shard, Hopper), rest),
+                )
+                parts = [part for scan in scans for part in scan]
             finally:
                 self.stopped.set()
         index = Index.join(parts)
@@ -90,8 +98,7 @@ class _Scan:
             raise _Stopped
         self.report(amount)
 
-    def _shard(self, shard: Entry) -> Index:
-        kind = Streamer if self.streams else Hopper
+    def _shard(self, kind: type[Reader], shard: Entry) -> Index:
         try:
             with closing(kind(self.store, shard, self._advance)) as reader:
                 head = reader.read(0, BLOCK)
