@@ -56,3 +56,11 @@ def test_secrets_of_any_name_and_tokens_in_files_stay_behind(tmp_path, monkeypat
     archive = gzip.decompress(next(it for it in vars(packed).values() if isinstance(it, bytes)))
     assert b"plain-looking-value" not in archive and b"${EXPKIT_SECRET_OF_DSN}/pkg" in archive
     assert b"work/mine.yaml" not in archive
+
+
+def test_the_source_of_a_submodule_goes_too(tmp_path, monkeypatch):
+    (tmp_path / "vendored").mkdir()
+    commit(tmp_path / "vendored", {"layer.py": b"x", "weights.pt": b"x"})
+    commit(tmp_path, {"net.py": b"x"})
+    monkeypatch.chdir(tmp_path)
+    assert bundle(config()).files == ["net.py", "vendored/layer.py"]

@@ -109,6 +109,39 @@ def test_only_loopback_is_kept_from_the_metadata_server(monkeypatch):
     assert os.environ == {"GCSFS_NO_TELEMETRY": "1"}
 
 
+@pytest.mark.parametrize(("silent", "kind"), [(True, retries.Transient), (False, InputError)])
+def test_a_silent_metadata_server_is_not_taken_for_a_revoked_login(silent, kind):
+    from google.auth.exceptions import RefreshError, TransportError
+    from google.oauth2.credentials import Credentials
+
+    class Failing(Credentials):
+        def refresh(self, request):
+            raise RefreshError("no token") from (TransportError() if silent else None)
+
+    gcsfs = credentials.filesystem("http://127.0.0.1:1", anonymous=True)
+    gcsfs.credentials.credentials = Failing(None)
+    with pytest.raises(kind):
+        credentials.headers(gcsfs)
+
+
+def test_an_upload_outlasts_the_retries_of_gcsfs(monkeypatch):
+    credentials.prepare_environment("http://127.0.0.1:1")
+    from gcsfs.core import GCSFileSystem
+    from gcsfs.retry import HttpError
+
+    failures, put = [HttpError({"code": 503}), TimeoutError()], GCSFileSystem._put_file
+
+    async def failing(*arguments, **options):
+        if failures:
+            raise failures.pop()
+        return await put(*arguments, **options)
+
+    monkeypatch.setattr(GCSFileSystem, "_put_file", failing)
+    with writable_bucket() as bucket:
+        bucket.store().write("a", b"kept")
+        assert bucket.store().get("a") == b"kept" and not failures
+
+
 def test_credentials_become_a_header():
     from google.oauth2.credentials import Credentials
 

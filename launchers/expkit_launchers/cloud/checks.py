@@ -12,6 +12,7 @@ from expkit_launchers.cloud.script import REFERENCE, secrets_of
 from expkit_launchers.cloud.service import OURS, Service, service_of
 
 LONGEST_MIN = 119 * 24 * 60  # Compute Engine's limit is 120 days
+MOST_LABELS = 61  # of Google's 64, three are ours
 
 
 def service_for(config: Config) -> Service:
@@ -75,6 +76,8 @@ def check_cloud(config: Config) -> None:
                 f"hardware.labels.{name}={value} is no label of yours: use up to 63 of a-z, 0-9, "
                 f"_ and -, and no name that starts with {OURS}."
             )
+    if len(hardware.labels.keys() - {"owner"}) > MOST_LABELS:
+        raise InputError(f"hardware.labels has more than {MOST_LABELS} labels; drop some.")
     service_for(config).check(hardware)
     staging_of(config)
     _check_places(config)

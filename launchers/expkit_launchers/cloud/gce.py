@@ -2,6 +2,7 @@
 
 import functools
 import json
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,7 @@ from expkit_launchers.cloud.service import (
     Service,
     State,
     Terms,
+    check_reached,
 )
 
 _STARTING = {"PENDING", "PROVISIONING", "STAGING"}
@@ -91,6 +93,7 @@ class ComputeEngine(Service):
         # Not `bulk_insert`, whose poller ignores the endpoint.
         operation = self.call(instances.bulk_insert_unary, request)
         while operation is not None and operation.status != compute_v1.Operation.Status.DONE:
+            time.sleep(self.poll_seconds / 5)  # under load, a wait returns at once
             operation = self.call(self._operations.wait, where | {"operation": operation.name})
         if operation is None:
             raise self.nothing_there(rental)
@@ -109,12 +112,12 @@ class ComputeEngine(Service):
 
     def find(self, zones: list[str]) -> Iterator[Found]:
         def everything(**arguments: Any) -> list[Any]:
-            pages = self._instances.aggregated_list(**arguments)
-            return [host for _, scope in pages for host in scope.instances]
+            return list(self._instances.aggregated_list(**arguments).pages)
 
         groups = defaultdict(list)
         request = {"project": self.project, "filter": f"labels.{OURS}:*"}
-        for host in self.call(everything, request) or []:
+        pages = self.call(everything, request) or []
+        for host in (it for page in pages for one in page.items.values() for it in one.instances):
             name, _, rank = host.name.rpartition("-")
             zone = host.zone.rpartition("/")[2]
             if host.labels.get(OURS) == name and rank.isdigit() and zone in (zones or [zone]):
@@ -123,6 +126,8 @@ class ComputeEngine(Service):
             hosts, nodes = [host for _, host in ranked], max(rank for rank, _ in ranked) + 1
             place = {item.key: item.value for item in hosts[0].metadata.items}.get(PLACE)
             yield Found(Rental(name, zone, nodes), _state(hosts, nodes), {**hosts[0].labels}, place)
+        silent = [it.rpartition("/")[2] for page in pages for it in page.unreachables]
+        check_reached([zone for zone in silent if zone in (zones or [zone])])
 
     def _existing(self, rental: Rental) -> list[Any]:
         asked = (self._where(rental) | {"instance": name} for name in _hosts(rental))

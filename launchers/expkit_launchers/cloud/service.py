@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,11 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from expkit.config.execution import HardwareConfig
 from expkit.errors import ExpkitError, InputError
+from expkit.storage.credentials import refresh_may_pass
 from expkit.storage.places import is_loopback
 
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 OURS, EXPIRY, PLACE = "expkit", "expkit-expiry", "expkit-folder"  # two labels and a metadata key
 TRIES = 6
+_NO_CAPACITY = ("resource_pool_exhausted", "capacity", "enough resources", "stockout")
+_TOO_FAST = ("rate limit", "per minute")  # the latter is a quota too, but one that comes back
 
 T = TypeVar("T")
 Body = dict[str, Any]
@@ -109,7 +113,7 @@ class Service:
         raise NotImplementedError
 
     def find(self, zones: list[str]) -> Iterator[Found]:
-        """What carries our label, in these zones or in all."""
+        """What carries our label, in these zones or in all. Then raises if a zone was silent."""
         raise NotImplementedError
 
     def address(self, api: str) -> str:
@@ -147,30 +151,32 @@ class Service:
             try:
                 return method(request=request, retry=None, timeout=150)
             except RefreshError as error:
-                raise Denied(
-                    f"Google's credentials do not work: {error}. "
-                    "Run `gcloud auth application-default login`."
-                ) from None
+                reason = str(error)
+                if not refresh_may_pass(error):
+                    raise Denied(
+                        f"Google's credentials do not work: {error}. "
+                        "Run `gcloud auth application-default login`."
+                    ) from None
             except (OSError, TransportError) as error:
                 reason = str(error)
             except GoogleAPICallError as error:
                 status, reason = int(error.code or 500), error.message
                 if status == 404:
                     return None
-                passing = status >= 500 or status == 408 or "rate limit" in reason.lower()
-                if not passing or _lacks_capacity(reason):
+                passing = status >= 500 or status == 408 or _says(reason, _TOO_FAST)
+                if not passing or _says(reason, _NO_CAPACITY):
                     raise self.refusal(reason, status) from None
             time.sleep(self.poll_seconds * 2**attempt / 5)
         raise ExpkitError(f"{self.title} does not answer: {reason}")
 
     def refusal(self, reason: str, status: int = 0) -> ExpkitError:
         reason = reason.rstrip(". ")
-        if "quota" in reason.lower():
+        if _says(reason, ("quota",)):
             return Unavailable(
                 f"{reason}. Ask for more quota at https://console.cloud.google.com/iam-admin/"
                 f"quotas?project={self.project}, or free some with `expkit gc`."
             )
-        if status == 429 or _lacks_capacity(reason):
+        if status == 429 or _says(reason, _NO_CAPACITY):
             return Unavailable(
                 f"{reason}. There is no capacity: try later, or give more zones, as in "
                 "hardware.zone=[A,B]."
@@ -189,10 +195,16 @@ class Service:
         )
 
 
+def check_reached(unreachable: list[str]) -> None:
+    if unreachable:
+        raise ExpkitError(f"{', '.join(sorted(set(unreachable)))} did not answer. Try again later.")
+
+
 def service_of(cloud: str, project: str, endpoint: str | None) -> Service:
     return importlib.import_module(f"{__package__}.{cloud}").SERVICE(project, endpoint)
 
 
-def _lacks_capacity(reason: str) -> bool:
-    signs = ("resource_pool_exhausted", "capacity", "enough resources", "stockout")
-    return any(sign in reason.lower() for sign in signs)
+def _says(reason: str, signs: tuple[str, ...]) -> bool:
+    """Outside the URLs that it quotes, since a project may be called anything."""
+    words = re.sub(r"\S*/\S*", "", reason).lower()
+    return any(sign in words for sign in signs)

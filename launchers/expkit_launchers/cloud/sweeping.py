@@ -32,15 +32,13 @@ class Survey:
         for cloud in [hardware.cloud] if hardware.cloud else CLOUDS:
             service = service_of(cloud, hardware.project or "", hardware.endpoint)
             try:
-                ours = list(filter(_is_ours, service.find(hardware.zones)))
+                for found in filter(_is_ours, service.find(hardware.zones)):
+                    url = found.place or ""
+                    place = RunFolder.at(url, storage) if re.match(r"gs://[\w.-]+/", url) else None
+                    self.items.append(Item(service, found, place, _why(found, place)))
             except ExpkitError as error:
                 unused = isinstance(error, Denied) and "has not been used" in str(error)
                 self.failures += [] if unused else [f"{service.title}: {error}"]
-                continue
-            for found in ours:
-                url = found.place or ""
-                place = RunFolder.at(url, storage) if re.match(r"gs://[\w.-]+/", url) else None
-                self.items.append(Item(service, found, place, _why(found, place)))
         self.left_over = [item for item in self.items if item.why]
 
     def lines(self) -> Iterator[str]:

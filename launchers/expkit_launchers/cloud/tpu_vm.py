@@ -21,6 +21,7 @@ from expkit_launchers.cloud.service import (
     Service,
     State,
     Terms,
+    check_reached,
 )
 
 _HTTP_STATUS = {4: 429, 7: 403, 8: 429, 9: 429, 16: 401}  # by an operation's code
@@ -117,7 +118,7 @@ class TpuVm(Service):
 
     def find(self, zones: list[str]) -> Iterator[Found]:
         def listed(**arguments: Any) -> list[Any]:
-            return list(client.list_queued_resources(**arguments))
+            return list(client.list_queued_resources(**arguments).pages)
 
         def in_zone(zone: str) -> list[Any]:
             try:
@@ -129,12 +130,14 @@ class TpuVm(Service):
 
         client, searched = self._client, zones or list(self._zones())
         with ThreadPoolExecutor(8) as pool:
-            for zone, found in zip(searched, pool.map(in_zone, searched), strict=True):
-                for queued in (it for it in found if it.tpu.node_spec):
-                    name, node = queued.name.rpartition("/")[2], queued.tpu.node_spec[0].node
-                    if node.labels.get(OURS) == name:
-                        place = node.metadata.get(PLACE)
-                        yield Found(Rental(name, zone, 1), _state(queued), {**node.labels}, place)
+            pages = list(pool.map(in_zone, searched))
+        for zone, own in zip(searched, pages, strict=True):
+            for queued in (it for page in own for it in page.queued_resources if it.tpu.node_spec):
+                name, node = queued.name.rpartition("/")[2], queued.tpu.node_spec[0].node
+                if node.labels.get(OURS) == name:
+                    place = node.metadata.get(PLACE)
+                    yield Found(Rental(name, zone, 1), _state(queued), {**node.labels}, place)
+        check_reached([zone for own in pages for page in own for zone in page.unreachable])
 
     def _zones(self) -> Iterator[str]:
         request = {"name": f"projects/{self.project}", "page_token": ""}

@@ -1,6 +1,5 @@
 """Google Cloud Storage, through its JSON API."""
 
-import json
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 from expkit.config.storage import StorageConfig
 from expkit.errors import ExpkitError, InputError
+from expkit.formats import load_json
 from expkit.storage import credentials, listing, places
 from expkit.storage.backend import Backend, OnProgress, replaced, vanished
 from expkit.storage.client import Client, Reply
@@ -72,23 +72,20 @@ class Bucket(Backend):
             "fields": "items(name,size,generation),prefixes,nextPageToken",
         }
         given = urlencode({k: v for k, v in query.items() if v}, quote_via=quote, errors=_ERRORS)
-        body = self._call(
-            "GET", f"gs://{bucket}/{folder}", f"/storage/v1/b/{bucket}/o?{given}", _json
+        found = self._call(
+            "GET", f"gs://{bucket}/{folder}", f"/storage/v1/b/{bucket}/o?{given}", _listed
         )
-        if body is None:
+        if found is None:
             raise InputError(
                 f"The bucket gs://{bucket} was not found at {self.endpoint} (404). "
                 "Check storage.bucket, or the URL."
             )
-        entries = [_entry(item["name"], item) for item in body.get("items") or ()]
-        entries += [Entry(name, 0, 0) for name in body.get("prefixes") or ()]
-        return sorted(entries), body.get("nextPageToken")
+        return found
 
     def stat(self, place: str) -> Entry | None:
         if not _split(place)[1]:
             return None
-        item = self._call("GET", place, _target(place), _json)
-        return _entry(place, item) if item else None
+        return self._call("GET", place, _target(place), lambda it: _entry(place, _json(it)))
 
     def read(self, place: str, entry: Entry, start: int, stop: int) -> bytes:
         whole = stop - start == entry.size
@@ -102,15 +99,14 @@ class Bucket(Backend):
                 )
             generation = reply.headers["x-goog-generation"]
             ranged = reply.status == 206
-            size = (
-                reply.headers.get("Content-Range", "").partition("/")[2]
-                if ranged
-                else reply.headers["Content-Length"]
-            )
+            sent, _, total = reply.headers.get("Content-Range", "").partition("/")
+            size = total if ranged else reply.headers["Content-Length"]
             if (generation and int(generation) != entry.version) or (
                 size and int(size) != entry.size
             ):
                 raise replaced(place)
+            if ranged and sent not in ("", f"bytes {start}-{stop - 1}"):
+                raise Transient(f"got {sent} in place of {start}-{stop - 1}")
             expected = stop - start if ranged else entry.size
             if len(reply.body) != expected:
                 raise Transient(f"got {len(reply.body)} of {expected} bytes")
@@ -135,19 +131,27 @@ class Bucket(Backend):
 
     def put(self, place: str, source: Path) -> None:
         os.stat(source)  # so that a missing file is not reported as a missing bucket
-        try:
-            self._gcsfs.get().put_file(str(source), place)
-        except FileNotFoundError:
-            raise InputError(
-                f"Cannot write {place}: its bucket was not found at {self.endpoint} (404). "
-                "Create it, or check the URL."
-            ) from None
-        except Exception as error:  # gcsfs raises its own, aiohttp's and built-in kinds
-            reason = str(error).partition("\n")[0] or type(error).__name__
-            raise ExpkitError(
-                f"Cannot write {place}: {reason}. Check the network, and that the account "
-                "has roles/storage.objectUser on the bucket."
-            ) from None
+
+        def attempt() -> None:
+            try:
+                self._gcsfs.get().put_file(str(source), place)
+            except FileNotFoundError:
+                raise InputError(
+                    f"Cannot write {place}: its bucket was not found at {self.endpoint} (404). "
+                    "Create it, or check the URL."
+                ) from None
+            except Exception as error:  # gcsfs raises its own, aiohttp's and built-in kinds
+                reason = str(error).partition("\n")[0] or type(error).__name__
+                if credentials.may_pass(error):  # gcsfs itself gives up after half a minute
+                    raise (Transient if self._client.get().answered else Unreached)(
+                        reason
+                    ) from None
+                raise ExpkitError(
+                    f"Cannot write {place}: {reason}. Check the network, and that the account "
+                    "has roles/storage.objectUser on the bucket."
+                ) from None
+
+        retried(attempt, f"Writing {place}", self.storage.retry_s, Counters())
 
     def delete(self, place: str) -> None:
         def remove(one: str) -> None:
@@ -183,7 +187,10 @@ class Bucket(Backend):
             login = {} if self.anonymous else credentials.headers(self._gcsfs.get())
             reply = self._client.get().request(method, target, login | (headers or {}))
             if reply.status < 300:
-                return parse(reply)
+                try:
+                    return parse(reply)
+                except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+                    raise Unreached("the reply is not Cloud Storage's") from None
             if reply.status != 404:
                 raise self._refusal(reply, method, place)
             return None
@@ -236,12 +243,22 @@ def _target(place: str) -> str:
     return f"/storage/v1/b/{bucket}/o/{quote(key, safe='', errors=_ERRORS)}"
 
 
+def _listed(reply: Reply) -> tuple[Sequence[Entry], str | None]:
+    """A page may be empty although others follow."""
+    body = _json(reply)
+    entries = [_entry(item["name"], item) for item in body.get("items") or ()]
+    entries += [Entry(name, 0, 0) for name in body.get("prefixes") or ()]
+    if not all(isinstance(entry.name, str) for entry in entries):
+        raise TypeError
+    return sorted(entries), body.get("nextPageToken")
+
+
 def _entry(name: str, item: dict[str, Any]) -> Entry:
-    return Entry(name, int(item["size"]), int(item["generation"]))
+    size, generation = int(item["size"]), int(item["generation"])
+    if not (0 <= size < 2**63 and 0 <= generation < 2**63):
+        raise ValueError
+    return Entry(name, size, generation)
 
 
 def _json(reply: Reply) -> Any:
-    try:
-        return json.loads(reply.body)
-    except ValueError:
-        raise Unreached("the reply is not JSON") from None
+    return load_json(reply.body, "The reply")

@@ -45,7 +45,7 @@ class Client:
         self._endpoint, self._stall_s = endpoint, stall_s
         self._server = urlsplit(endpoint)
         self._tls = ssl.create_default_context() if self._server.scheme == "https" else None
-        self._answered = False
+        self.answered = False
         self._idle: list[http.client.HTTPConnection] = []
         weakref.finalize(self, _close_all, self._idle)
         self._loopback = is_loopback(endpoint)
@@ -69,7 +69,7 @@ class Client:
                 connection.close()  # the server had closed it while idle, which is no fault
                 connection.request(method, target, headers=headers)
                 response = connection.getresponse()
-            self._answered = True
+            self.answered = True
             with response:
                 reply = Reply(response.status, response.headers, response.read())
         except ssl.SSLCertVerificationError as error:
@@ -104,7 +104,7 @@ class Client:
             return Transient(f"{self._endpoint} was silent for {self._stall_s:g} s")
         if isinstance(error, http.client.HTTPException | ConnectionResetError | BrokenPipeError):
             return Transient(f"the connection to {self._endpoint} was cut")
-        kind = Transient if self._answered else Unreached
+        kind = Transient if self.answered else Unreached
         return kind(f"cannot reach {self._endpoint} ({error})")
 
 

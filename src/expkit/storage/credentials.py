@@ -42,13 +42,30 @@ def filesystem(endpoint: str, anonymous: bool) -> Any:
 
 def headers(gcsfs: Any) -> dict[str, str]:
     """What authorises a request, refreshed if it is about to expire."""
-    from google.auth.exceptions import TransportError
-
     found: dict[str, str] = {}
     try:
         gcsfs.credentials.apply(found)
-    except TransportError as error:
-        raise Transient(f"cannot refresh the credentials ({error})") from None
     except Exception as error:
+        if refresh_may_pass(error):
+            raise Transient(f"cannot refresh the credentials ({error})") from None
         raise InputError(f"Google's credentials do not work: {error}. {LOG_IN}") from None
     return found
+
+
+def refresh_may_pass(error: BaseException | None) -> bool:
+    """google-auth, and then gcsfs, report a silent metadata server as invalid credentials."""
+    from google.auth.exceptions import TransportError
+
+    if error is None:
+        return False
+    passing = isinstance(error, TransportError) or getattr(error, "retryable", False)
+    return passing or refresh_may_pass(error.__cause__)
+
+
+def may_pass(error: Exception) -> bool:
+    """Whether a failure of gcsfs's is worth another try."""
+    from gcsfs.retry import is_retriable
+
+    if getattr(error, "code", None) == 401:
+        return refresh_may_pass(error)
+    return isinstance(error, TimeoutError) or is_retriable(error)

@@ -28,8 +28,10 @@ def children(folder: str) -> list[str]:
                     names.append(entry.name + "/")
                 elif not entry.name.endswith(PARTIAL):
                     names.append(entry.name)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    except OSError as error:
+        if error.errno in _ABSENT and not names:
+            return []
+        raise
     return sorted(names)
 
 
