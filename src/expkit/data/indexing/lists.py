@@ -48,6 +48,8 @@ def _rows(store: Store, entry: Entry) -> Iterator[Row]:
         for line, path, label in parse(
             io.TextIOWrapper(io.BytesIO(store.read(entry)), encoding="utf-8-sig"), where
         ):
+            if "\0" in path + label:
+                raise InputError(f"{where}, line {line} holds a zero byte. Save it as UTF-8.")
             yield Row(line, tidy(path.replace("\\", "/")), label)
     except UnicodeDecodeError:
         raise InputError(f"{where} is not UTF-8 text. Save the list file as UTF-8.") from None
