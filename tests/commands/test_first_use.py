@@ -8,6 +8,7 @@ import pytest
 import texts
 from expkit.cli import main
 from expkit.commands import COMMANDS, parser_of
+from expkit.runs.writer import sole_writer
 from running import at, command, tiny, train
 from using import expkit, predicted
 
@@ -72,3 +73,13 @@ def test_a_run_needs_no_other_program_and_its_uses_need_none_of_its_secrets(
     for needy in ("evaluate", "resume"):
         assert expkit(needy, run) == 2
         assert "dataset.path held a secret" in capfd.readouterr().err
+
+
+def test_a_mistyped_command_posts_an_error_unless_its_run_is_live(tmp_path):
+    run, board = at(tmp_path / "run"), at(tmp_path / "board")
+    words = ["train", f"run.dir={run.url}", f"run.status_dir={board.url}", "strategy=fdsp"]
+    with sole_writer(run.store, lambda: None):
+        assert expkit(*words) == 2
+        assert board.written_status() is None
+    assert expkit(*words) == 2
+    assert board.written_status() == "ERROR"
