@@ -7,6 +7,7 @@ import pytest
 import expkit
 from expkit import InputError
 from expkit.cli import main
+from expkit.config.machine import Gpu, Machine
 from faults import at_step
 from running import at, started, tiny, wait_until
 
@@ -126,3 +127,16 @@ def test_bookkeeping_makes_no_new_jobs_and_an_added_timing_job_is_cold(tmp_path,
     again = expkit.train([*sweep, "data.workers=0,1", "checkpoint.keep=3"])
     assert [result.folder[-1] for result in again] == ["0", "1"]
     assert expkit.train([*sweep, "data.workers=2", "-m"])[0].caches["page"] == "cold"
+
+
+@pytest.mark.parametrize(
+    ("devices", "refusal"), [({"gpus": (Gpu("T4", 7),)}, "1 GPUs"), ({"tpus": 4}, "the whole TPU")]
+)
+def test_only_jobs_on_the_cpu_can_share_one_accelerators_host(
+    tmp_path, monkeypatch, devices, refusal
+):
+    monkeypatch.setattr("expkit_launchers.sweeps.this_machine", lambda: Machine(2, **devices))
+    sweep = ["seed=0,1", "sweep.parallel=2", "run.dry=true", f"run.dir={tmp_path}"]
+    expkit.train([*sweep, "hardware=cpu"])
+    with pytest.raises(expkit.InputError, match=refusal):
+        expkit.train(sweep)

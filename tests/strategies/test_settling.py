@@ -67,6 +67,11 @@ def test_auto_on_a_tpu_is_the_xla_option():
         ("strategy=horovod hardware.precision=bf16-true", CPU, "cannot compute in"),
         ("strategy=xla", GPUS, "does not run on a GPU"),
         ("strategy=fsdp", TPU, "does not run on a TPU"),
+        (
+            "task=dino",
+            replace(TPU, scheduled=Scheduled("srun", 0, 2, 1)),
+            "cannot share its centre",
+        ),
         ("hardware.devices=2", TPU, "all 8 devices"),
         ("strategy.backend=ccl", CPU, "Intel ended its bindings"),
         ("strategy.backend=nccl", CPU, "needs GPUs"),

@@ -1,10 +1,8 @@
 """Host 0's side: waits for the others, sends them each job, and finds out what ended it."""
 
 import contextlib
-import os
 import secrets
 import socket
-import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +13,7 @@ from expkit.config.schema import Config
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.result import Result
 from expkit_launchers.cluster import agreement, relay
-from expkit_launchers.cluster.places import Place, interface_of
+from expkit_launchers.cluster.places import Place, interface_of, is_another_user
 from expkit_launchers.cluster.wire import POLL_SECONDS, Message, Wire, packed, unpacked
 from expkit_launchers.display import Display
 from expkit_launchers.jobs import Job
@@ -94,11 +92,9 @@ class Leader:
         with contextlib.suppress(OSError):
             while True:
                 connection = self._listener.accept()[0]
-                if connection.family == socket.AF_UNIX:  # its name has no permissions
-                    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-                    if struct.unpack("3i", peer)[1] != os.getuid():
-                        connection.close()
-                        continue
+                if is_another_user(connection):
+                    connection.close()
+                    continue
                 wire = Wire(connection, self._hardware.lost_timeout_s)
                 if self._formed:
                     full = InputError(f"The job at {self._place} has all its hosts already.")

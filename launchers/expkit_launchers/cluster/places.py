@@ -48,8 +48,7 @@ class Place:
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.connect(self.address)
-            peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            if struct.unpack("3i", peer)[1] != os.getuid():
+            if is_another_user(connection):
                 raise PermissionError("another user listens there")
         except OSError:
             connection.close()
@@ -72,6 +71,14 @@ def place_of(hardware: HardwareConfig) -> Place | None:
             f"give hardware.node_rank from 0 to {hardware.nodes - 1}."
         )
     return Place(None if number is None else int(number), hardware.nodes, _address(hardware))
+
+
+def is_another_user(connection: socket.socket) -> bool:
+    """On this machine's socket, whose name has no permissions. Over IP there is no telling."""
+    if connection.family != socket.AF_UNIX:
+        return False
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return struct.unpack("3i", peer)[1] != os.getuid()
 
 
 def interface_of(address: str) -> str:
