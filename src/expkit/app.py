@@ -13,9 +13,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig
 
-from expkit.config import hydra_keys
 from expkit.config import overrides as grammar
 from expkit.config.composing import Composer, plain_errors, typed
+from expkit.config.hydra_keys import asks_for_multirun, folder_of, is_ours
 from expkit.config.machine import this_machine
 from expkit.config.schema import Config
 from expkit.config.settle import monitor_of
@@ -33,7 +33,6 @@ from expkit_launchers.launching import Launch, board_of
 from expkit_launchers.local import Outcome
 from expkit_launchers.stopping import Stop
 
-_OURS = "hydra_plugins.expkit_launcher_plugins."
 _BOARD_KEYS = ("run.status_dir", "run.dry", "storage.endpoint", "storage.anonymous")
 
 
@@ -77,16 +76,16 @@ class _App:
         for override in filter(grammar.is_sweep, overrides):
             if grammar.key_of(override) in ("run.dir", "run.dry", "run.status_dir"):
                 grammar.value_of(override)
-        multirun = multirun or hydra_keys.asks_for_multirun(composed)
-        named = self.common.run.dir or hydra_keys.folder_of(composed, multirun)
+        multirun = multirun or asks_for_multirun(composed)
+        named = self.common.run.dir or folder_of(composed, multirun)
         folder = RunFolder.at(named or fresh_folder(), self.common.storage)
-        self._foreign = not (_is_ours(self._sweeper) and _is_ours(self._launcher))
+        self._foreign = not (is_ours(self._sweeper) and is_ours(self._launcher))
         many = multirun or self._foreign or bool(self.common.sweep.blocks)
         self.jobs = Launch(folder, many, self.common.run.dry)
 
     def run(self) -> list[Result]:
         # Other plugins write files of their own. A cluster's must be where its nodes can see them.
-        shared = None if _is_ours(self._launcher) else local_path(self.jobs.folder.store)
+        shared = None if is_ours(self._launcher) else local_path(self.jobs.folder.store)
         with contextlib.ExitStack() as stack, plain_errors():
             extra = []
             if self._foreign:
@@ -98,12 +97,12 @@ class _App:
             if "seed" in self._sweeper.get("sampler", {}) and self._sweeper.sampler.seed is None:
                 # The same command then asks for the same trials, and finds them done.
                 extra.append(f"hydra.sweeper.sampler.seed={self.common.seed % 2**32}")
-            if self._foreign and _is_ours(self._launcher) and not self.jobs.dry:
+            if self._foreign and is_ours(self._launcher) and not self.jobs.dry:
                 stack.enter_context(self.jobs.searching())
             self._composer.hydra.multirun(
                 self._composer.config_name, self, [*self._overrides, *extra], False
             )
-        if not _is_ours(self._launcher):
+        if not is_ours(self._launcher):
             self._collect()
         return self.jobs.finish()
 
@@ -112,7 +111,7 @@ class _App:
         jobs = grammar.expand(
             self.common.sweep.blocks, composer.tidy(params) + overrides, composer.options
         )
-        if _is_ours(self._launcher):
+        if is_ours(self._launcher):
             return jobs
         for job in jobs:
             check(self._ask(job)[0], this_machine())
@@ -151,10 +150,6 @@ class _App:
             failed = result.status != Status.COMPLETE
             error = ExpkitError(result.error or result.status) if failed else None
             self.jobs.outcomes.append(Outcome(result, error))
-
-
-def _is_ours(plugin: DictConfig) -> bool:
-    return plugin._target_.startswith(_OURS)
 
 
 def _placed(request: Config, folder: RunFolder) -> Config:

@@ -37,15 +37,15 @@ def adopt(config: DictConfig) -> DictConfig:
         section, _, name = key.rpartition(".")
         if hydra.get(section, hydra)[name] not in harmless:
             raise InputError(f"expkit cannot honour hydra.{key}; {remedy}.")
-    if not _is_ours(config.hydra.sweeper) and OmegaConf.select(config, "sweep.blocks"):
+    if not is_ours(config.hydra.sweeper) and OmegaConf.select(config, "sweep.blocks"):
         raise InputError("Only hydra/sweeper=blocks runs sweep.blocks; add 'sweep.blocks=[]'.")
     for name, callback in hydra["callbacks"].items():
-        _check_callback(name, callback, _is_ours(config.hydra.launcher))
+        _check_callback(name, callback, is_ours(config.hydra.launcher))
     _redirect(config, tree)
     return config
 
 
-def _is_ours(plugin: DictConfig) -> bool:
+def is_ours(plugin: DictConfig) -> bool:
     return plugin._target_.startswith("hydra_plugins.expkit_launcher_plugins.")
 
 

@@ -15,8 +15,16 @@ GROUPS = ("task", "model", "dataset", "strategy", "data", "hardware", "optimizer
 
 _PLACES = ("run.dir", "run.status_dir", "sweep.*", "hydra.*", "hydra/*")
 # A group's option sets these, and its name says the same more briefly.
-_IMPLIED = ("*._target_", "*.kind", "*.maker", "*.spreads", "*.shards", "*.needs")
-_IMPLIED += ("task.monitor", "task.family")
+_IMPLIED = (
+    "*._target_",
+    "*.kind",
+    "*.maker",
+    "*.spreads",
+    "*.shards",
+    "*.needs",
+    "task.monitor",
+    "task.family",
+)
 _NAMED_BY_GROUP = ("data.layout", "storage.name", *(f"{group}.name" for group in GROUPS))
 _SPEED = (*EXECUTION, "strategy", "hardware", "storage", "data", "data.layout", "run.probe")
 

@@ -37,7 +37,7 @@ def build_trainer(
         strategy=strategy,
         callbacks=list(callbacks),
         logger=list(loggers) or False,
-        deterministic=given.deterministic,
+        deterministic=given.deterministic,  # type: ignore[arg-type]
         benchmark=not given.deterministic if given.benchmark is None else given.benchmark,
         enable_checkpointing=False,
         enable_progress_bar=False,
