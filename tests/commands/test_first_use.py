@@ -6,8 +6,10 @@ import shlex
 import pytest
 
 import texts
+from expkit import InputError
 from expkit.cli import main
 from expkit.commands import COMMANDS, parser_of
+from expkit.config.overrides import tidy
 from expkit.runs.writer import sole_writer
 from running import at, command, tiny, train
 from using import expkit, predicted
@@ -83,3 +85,8 @@ def test_a_mistyped_command_posts_an_error_unless_its_run_is_live(tmp_path):
         assert board.written_status() is None
     assert expkit(*words) == 2
     assert board.written_status() == "ERROR"
+
+
+def test_a_missing_sweeper_names_its_extra():
+    with pytest.raises(InputError, match=r"pip install 'expkit\[sweep]'"):
+        tidy("hydra/sweeper=optuna", lambda group: ["basic"])

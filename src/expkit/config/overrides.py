@@ -17,6 +17,10 @@ from expkit.config.secrets import conceal
 from expkit.errors import InputError, suggest
 
 MOST_JOBS = 10_000
+_PLUGINS = {
+    "hydra/sweeper=optuna": "'expkit[sweep]'",
+    "hydra/launcher=submitit_slurm": "hydra-submitit-launcher",
+}
 
 Options = Callable[[str], Sequence[str]]  # a group's options; none for any other key
 
@@ -127,6 +131,8 @@ def _check_options(group: str, value: str, options: Sequence[str]) -> None:
         for option in value.split(","):
             if option.removesuffix(".yaml") not in (*options, "null"):
                 advice = suggest(option, options, prefix=f"{group}=")
+                if needed := _PLUGINS.get(f"{group}={option}"):
+                    advice = f"It needs: pip install {needed}"
                 raise InputError(f"There is no {group}={option}. {advice}")
 
 
