@@ -21,8 +21,8 @@ def _recipe(folder, shards, decoder):
         random_area=[0.08, 1.0],
         random_aspect_ratio=[3 / 4, 4 / 3],
     )
-    crops = fn.resize(crops, size=[SIZE, SIZE], interp_type=types.INTERP_LINEAR, antialias=True)
-    return fn.flip(crops, horizontal=fn.random.coin_flip()), labels
+    width = SIZE - 2.0 * SIZE * fn.random.coin_flip()  # a negative one flips in the same pass
+    return fn.resize(crops, resize_x=width, resize_y=SIZE, antialias=True), labels
 
 
 class Batches:

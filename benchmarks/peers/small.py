@@ -1,5 +1,6 @@
 """Plain loops over data in memory, with the models and optimizers of expkit's experiments."""
 
+import io
 import itertools
 import tarfile
 from pathlib import Path
@@ -20,7 +21,7 @@ def unpack_mnist(source, folder, count):
     pictures, labels = [], []
     with tarfile.open(f"{source}/train.tar.gz") as tar:
         for member in itertools.islice((it for it in tar if it.isfile()), count):
-            pictures.append(np.asarray(Image.open(tar.extractfile(member))))
+            pictures.append(np.asarray(Image.open(io.BytesIO(tar.extractfile(member).read()))))
             labels.append(int(Path(member.name).parent.name))
     np.savez(f"{folder}/train.npz", pictures=pictures, labels=labels)
 

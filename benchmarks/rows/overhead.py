@@ -53,7 +53,7 @@ def commands(inputs):
 
 
 def bucket_training(inputs):
-    """`fetched` counts the index's scan too. No validation is run, so 1 is the least."""
+    """With no prepared index. Its scan, which may cache shards, comes before the epoch."""
     count = inputs.size(480, 8)
 
     def shard(folder):
@@ -67,11 +67,15 @@ def bucket_training(inputs):
             bucket.reset()
             where = f"data={option}", f"storage.local_dir={inputs.work}", *bucket.overrides()
             job = "model=resnet18", "trainer.max_epochs=1", f"data.batch_size={min(count, 48)}"
-            seconds = train(*picture_set(folder.name), *where, *job, *BARE).epochs[0].seconds
+            result = train(*picture_set(folder.name), *where, *job, *BARE)
             size = sum(path.stat().st_size for path in folder.glob(pattern))
-            return {"epoch": seconds, "fetched, over the data's size": bucket.bytes / size}
+            return {
+                "epoch": result.epochs[0].seconds,
+                "s before it": result.timing.startup_seconds,
+                "fetched, over the data's size": bucket.bytes / size,
+            }
 
-        for layout, pattern in (("files", "train/*/*"), ("wds", "shards/train-*.tar")):
+        for layout, pattern in (("files", "train/*/*"), ("wds", "shards/*.tar")):
             contenders = [
                 ours(partial(epoch, f"{layout}_gcs", pattern)),
                 Contender("expkit, local", partial(epoch, f"{layout}_local", pattern)),

@@ -48,8 +48,10 @@ def _life(inputs, title, job, predict=None, shards=None, example=None, steps=20,
         try:
             yield Comparison(title, "s", timed, single_shot=True)
         finally:
-            if shards:
-                shutil.rmtree(shards, ignore_errors=True)
+            # The next invocation must find the data set without an index or shards again.
+            paths = (it.partition("=")[2] for it in job if it.startswith("dataset.path="))
+            for left in filter(None, [shards, *(f"{path}/.expkit" for path in paths)]):
+                shutil.rmtree(left, ignore_errors=True)
 
 
 def _pictures(inputs, title, folder, size, steps=20, beside_v2=True):
