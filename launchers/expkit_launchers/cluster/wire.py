@@ -59,8 +59,8 @@ class Wire:
                         self._inbox.put(message)
         except TimeoutError:
             why = f"it was silent for hardware.lost_timeout_s={self._patience:g} seconds"
-        except (OSError, ValueError, LookupError, TypeError):  # or it was never one of ours
-            pass
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            pass  # or it was never one of ours
         self._gone = why
 
     def _beat(self) -> None:
