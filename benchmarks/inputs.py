@@ -71,7 +71,8 @@ class Inputs:
 
     def marked(self):
         """`files`, with the shards of `expkit shard`; made anew when its writer changes."""
-        writer = (ROOT / "src/expkit/data/shard_writer.py").read_bytes()
+        sources = "shard_writer.py", "pictures/markers.py"
+        writer = b"".join((ROOT / "src/expkit/data" / it).read_bytes() for it in sources)
         name = f"marked-{hashlib.sha256(writer).hexdigest()[:8]}"
         for stale in self.work.glob("marked-*"):
             if stale.is_dir() and not stale.name.startswith(name):
