@@ -21,8 +21,11 @@ class TooNew(InputError):
 
 class Damaged(InputError, ValueError):
     def __init__(self, where: str, why: object) -> None:
-        self.why = " ".join(str(why).split())[:200]
+        self.where, self.why = where, " ".join(str(why).split())[:200]
         super().__init__(f"{where} is damaged: {self.why}. Restore it from a copy.")
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Damaged, (self.where, self.why)
 
 
 def check_format(stated: Any, where: str, newest: int) -> int:

@@ -3,6 +3,7 @@
 import argparse
 import os
 import socket
+import sys
 
 import pytest
 
@@ -10,10 +11,14 @@ from expkit.cli import main
 from expkit.config.composing import Composer
 from expkit.config.machine import Machine
 from expkit.errors import ExpkitError
+from expkit.runs.provenance import LAUNCH
+from expkit_launchers import host
+from expkit_launchers.cloud.agent import Agent
 from expkit_launchers.cloud.service import Rental, State, service_of
 from expkit_launchers.cluster.places import Place
 from expkit_launchers.host import _for_this_host
 from fake_cloud import ZONES, Refusal
+from running import at
 
 RENTAL = Rental("expkit-0123456789ab", ZONES[0], 1)
 TOO_FAST = "Quota exceeded for quota metric 'Reads' and limit 'Reads per minute per region'"
@@ -61,6 +66,17 @@ def test_a_rented_gpu_without_a_driver_is_not_swapped_for_the_cpu(preset, accele
     request = Composer().config([f"hardware={preset}"])
     arguments = argparse.Namespace(nodes=1, node_rank=0, address="auto", overrides=[])
     assert _for_this_host(request, arguments, Machine(cores=2)).hardware.accelerator == accelerator
+
+
+def test_a_host_finds_the_modules_of_the_config_folder_in_its_copy(tmp_path, monkeypatch):
+    at(tmp_path).write_json(LAUNCH, {"directory": "/home/ann", "config_dir": "/home/ann/conf"})
+    at(tmp_path).write_tree("request.yaml", {"task": {"name": "supervised"}})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(host, "main", lambda words: None)
+    arguments = argparse.Namespace(place=str(tmp_path), nodes=1, node_rank=0, overrides=[])
+    Agent(arguments, stop=None)._run(at(tmp_path), "127.0.0.1:1", cold=False)
+    assert sys.path[-1] == str(tmp_path / "conf")
 
 
 def test_a_host_does_not_join_another_users_socket(monkeypatch):

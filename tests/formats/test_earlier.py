@@ -70,7 +70,7 @@ def test_the_sweeps_jobs_are_recognised_as_done(known, capsys):
 def test_the_shards_give_their_pictures_and_class_names(known, published):
     for path in Path("pictures/shards").glob("*.tar") if published else ():
         overwrite(path, b"no tar" + path.read_bytes()[6:])  # so that a scan would fail
-    for path in () if published else Path("pictures/.expkit").rglob("manifest.json"):
+    for path in () if published else Path("pictures/.expkit").rglob("index.json"):
         path.unlink()
     index, pictures = samples(*SHARDS)
     assert index.classes == list(CLASSES) and len(pictures) == 16

@@ -7,7 +7,7 @@ import json
 import socket
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from expkit.config.composing import Composer
@@ -25,6 +25,7 @@ from samples import write_files
 DATA = bytes(range(200))
 ITEM = b'{"name": "a", "size": "200", "generation": "7"}'
 PAGE = b'{"items": [%s], "prefixes": ["b/"], "nextPageToken": "c"}' % ITEM
+HELLO = b'{"kind": "hello", "rank": 1}'
 TYPED = st.text("a0.,:=[]{}()'\"\\$ ~+@/*-é", max_size=10)
 
 
@@ -95,15 +96,15 @@ def test_the_emulator_answers_anything(tmp_path, target, byte_range):
 
 
 @fuzzed
-@given(data=st.data())
-def test_a_line_that_carries_junk_is_lost_and_does_not_hang(data):
-    message = json.dumps({"kind": "hello", "rank": 1}).encode()
+@given(junk=spoilt(HELLO) | retyped(HELLO))
+@example(junk=b"[" * 100_000)
+def test_a_line_that_carries_junk_is_lost_and_does_not_hang(junk):
     ours, theirs = socket.socketpair()
     with ours, theirs:
         wire = Wire(ours, patience=60)
-        theirs.sendall(b"\n".join([message, data.draw(spoilt(message) | retyped(message)), b""]))
+        theirs.sendall(b"\n".join([HELLO, junk, b""]))
         theirs.shutdown(socket.SHUT_WR)
-        assert wait_until(wire.take, 20) == json.loads(message)
+        assert wait_until(wire.take, 20) == json.loads(HELLO)
         wait_until(lambda: wire.take() is None and wire.lost, 20)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 import zlib
@@ -21,6 +22,7 @@ FORMAT = 1
 HEADER = "index.json"
 ASSET = "asset-"  # begins the name of each asset's file
 UNLABELLED = -1
+_FILE = re.compile(rf"\w{{1,50}}\.npy|{ASSET}[^/\0\ud800-\udfff]{{1,60}}")
 INPUT = "input"  # in place of a split's name: what a trained model is used on
 
 
@@ -218,6 +220,15 @@ class Index:
             packed,
             **rest,
         )
+
+
+def files_of(header: bytes, where: str) -> list[str]:
+    """Those beside an index's header. Not every storage can list a folder."""
+    where = f"The index in {where}"
+    names = load_values(header, where, FORMAT).get("files")
+    if not isinstance(names, list) or not all(_FILE.fullmatch(str(it)) for it in names):
+        raise Damaged(where, "its list of files is wrong")
+    return names
 
 
 def _checksum(folder: Path, header: dict[str, Any]) -> int:

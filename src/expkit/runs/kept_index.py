@@ -10,6 +10,7 @@ import numpy as np
 from expkit.config.schema import Config
 from expkit.data.index import ASSET, Index
 from expkit.data.indexers import index_splits
+from expkit.data.indexing.keeping import fetch_index
 from expkit.errors import InputError
 from expkit.formats import dump_record
 from expkit.runs import checkpoints
@@ -37,7 +38,10 @@ class DataChanged(InputError):
             f"The data has changed since this run began: {first} was replaced or removed{others}. "
             "Put it back to continue, or start a new run with model.init_from set to this one."
         )
-        self.first = first
+        self.first, self._count = first, count
+
+    def __reduce__(self) -> tuple[type, tuple[str, int]]:
+        return DataChanged, (self.first, self._count)
 
 
 def keep(run: RunFolder, store: Store, indexes: dict[str, Path]) -> None:
@@ -79,10 +83,7 @@ def pointed_at(
 
 
 def fetch(run: RunFolder, split: str, into: Path) -> Index:
-    into.mkdir(parents=True)
-    for name in (name for name in run.names(f"{FOLDER}/{split}") if not name.endswith("/")):
-        (into / name).write_bytes(run.store.get(f"{FOLDER}/{split}/{name}") or b"")
-    return Index.open(into, verify=True, where=run.store.url_of(f"{FOLDER}/{split}"))
+    return fetch_index(run.store, f"{FOLDER}/{split}", into)
 
 
 def assets(run: RunFolder) -> dict[str, bytes]:

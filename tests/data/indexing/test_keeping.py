@@ -77,7 +77,7 @@ def test_another_host_uses_a_published_index(root, tmp_path, index):
     assert list(index("wds", cache=tmp_path / "other").splits["train"].keys) == keys
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "offsets.npy"])
+@pytest.mark.parametrize("name", ["index.json", "offsets.npy"])
 @pytest.mark.parametrize("harm", [os.unlink, spoil_quietly])
 def test_a_published_index_that_is_not_whole_is_ignored(root, tmp_path, index, name, harm):
     wds_shards(root, train=[5], val=[2])

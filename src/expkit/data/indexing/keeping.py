@@ -16,17 +16,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from expkit.data.index import FORMAT, HEADER, Index
+from expkit.data.index import HEADER, Index, files_of
 from expkit.data.indexing.ageing import hold, prune
 from expkit.data.indexing.names import OWN_FOLDER
 from expkit.errors import ExpkitError
-from expkit.formats import Damaged, load_values
+from expkit.formats import Damaged
 from expkit.progress import progress
 from expkit.storage.objects import Listing
 from expkit.storage.store import Store
 
 RULES = 2  # raise this when the same data would be indexed differently
-MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -110,38 +109,34 @@ def keep_source(store: Store, source: Source, cache: Path) -> tuple[Index, Path]
 def publish_source(store: Store, source: Source, folder: Path) -> None:
     place = _place(source)
     with suppress(Damaged):  # absent, or to be mended; only a later release's must stay
-        load_values(store.get(f"{place}/{HEADER}") or b"", store.url_of(place), FORMAT)
-    digests = {path.name: _digest(path) for path in sorted(folder.iterdir())}
-    with progress(f"Publishing the index of {source.name}", len(digests)) as advance:
-        for name in digests:
+        files_of(store.get(f"{place}/{HEADER}") or b"", store.url_of(place))
+    names = sorted((path.name for path in folder.iterdir()), key=lambda name: name == HEADER)
+    with progress(f"Publishing the index of {source.name}", len(names)) as advance:
+        for name in names:  # the header last, since it says that the index is there
             store.put(f"{place}/{name}", folder / name)
             advance(1)
-    store.write(f"{place}/{MANIFEST}", json.dumps(digests).encode())
 
 
 def _published(store: Store, source: Source, cache: Path) -> Index | None:
     """What `publish_source` stored for this very data, if it is there and whole."""
-    place = _place(source)
-    if (manifest := store.get(f"{place}/{MANIFEST}")) is None:
+    if not store.stat(f"{_place(source)}/{HEADER}"):
         return None
     # The arrays stay mapped after their files are gone.
-    with (
-        tempfile.TemporaryDirectory(dir=cache) as scratch,
-        suppress(ValueError, TypeError, OSError),
-    ):
-        for name, digest in dict(json.loads(manifest)).items():
-            path = Path(scratch, Path(name).name)
-            path.write_bytes(store.get(f"{place}/{path.name}") or b"")
-            if _digest(path) != digest:
-                return None
-        return Index.open(scratch, where=store.url_of(place))
+    with tempfile.TemporaryDirectory(dir=cache) as scratch, suppress(Damaged):
+        return fetch_index(store, _place(source), Path(scratch))
     return None
+
+
+def fetch_index(store: Store, place: str, into: Path) -> Index:
+    """Copies a stored index to a local folder, and checks it."""
+    into.mkdir(parents=True, exist_ok=True)
+    header = store.get(f"{place}/{HEADER}") or b""
+    (into / HEADER).write_bytes(header)
+    where = store.url_of(place)
+    for name in files_of(header, where):
+        (into / name).write_bytes(store.get(f"{place}/{name}") or b"")
+    return Index.open(into, verify=True, where=where)
 
 
 def _place(source: Source) -> str:
     return f"{OWN_FOLDER}/indexes/{source.fingerprint}"
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
