@@ -63,6 +63,10 @@ def post_refusal(board: RunFolder, run: RunFolder | None) -> None:
         board.write_status(Status.ERROR, starting=True)
 
 
+class _Planned(Exception):
+    """Ends a dry search after its first trials, since it would go on from their scores."""
+
+
 class _App:
     """Hydra's task function, and what expkit's plugins call."""
 
@@ -86,7 +90,7 @@ class _App:
     def run(self) -> list[Result]:
         # Other plugins write files of their own. A cluster's must be where its nodes can see them.
         shared = None if is_ours(self._launcher) else local_path(self.jobs.folder.store)
-        with contextlib.ExitStack() as stack, plain_errors():
+        with contextlib.ExitStack() as stack, plain_errors(), contextlib.suppress(_Planned):
             extra = []
             if self._foreign:
                 place = shared or stack.enter_context(tempfile.TemporaryDirectory())
@@ -120,6 +124,8 @@ class _App:
     def launch(self, jobs: Sequence[Sequence[str]]) -> list[JobReturn]:
         asked = [self._ask(self._composer.tidy(job)) for job in jobs]
         outcomes = self.jobs.run(asked)
+        if self.jobs.dry and self._foreign:
+            raise _Planned
         return [
             JobReturn(job, status=JobStatus.COMPLETED, _return_value=_score(outcome, request))
             for job, outcome, (request, _) in zip(jobs, outcomes, asked, strict=False)

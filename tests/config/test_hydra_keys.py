@@ -17,6 +17,7 @@ from expkit.config.composing import Composer
         ("hydra.job.env_copy=[PATH]", "oc.env"),
         ("hydra.sweep.subdir=x", "numbered"),
         ("hydra.output_subdir=x", "request.yaml"),
+        ("hydra/sweeper=basic hydra/launcher=basic run.dry=true", "would start the jobs"),
         ("hydra.verbose=true", "logs/"),
         ("hydra.searchpath=[pkg://expkit]", "--config-dir"),
         ("experiment=workers hydra/sweeper=basic sweep.blocks=[{seed:[1]}]", "sweeper=blocks"),
@@ -52,6 +53,13 @@ def test_hydras_folders_stand_in_for_run_dir(words, folder, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     expkit.train(["hydra.run.dir=one", "hydra.sweep.dir=many", "run.dry=true", *words.split()])
     assert f"{tmp_path / folder} would run" in capsys.readouterr().out
+
+
+def test_a_dry_search_shows_its_first_trials_and_ends(tmp_path, capsys):
+    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_jobs=2", "optimizer.lr=interval(0.01,0.1)"]
+    assert expkit.train([*search, "run.dry=true", f"run.dir={tmp_path}"]) == []
+    assert capsys.readouterr().out.count("would run") == 2
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_callback_hears_a_command_begin_and_end(tmp_path, monkeypatch):

@@ -37,10 +37,13 @@ def adopt(config: DictConfig) -> DictConfig:
         section, _, name = key.rpartition(".")
         if hydra.get(section, hydra)[name] not in harmless:
             raise InputError(f"expkit cannot honour hydra.{key}; {remedy}.")
-    if not is_ours(config.hydra.sweeper) and OmegaConf.select(config, "sweep.blocks"):
+    our_sweeper, our_launcher = is_ours(config.hydra.sweeper), is_ours(config.hydra.launcher)
+    if not our_sweeper and OmegaConf.select(config, "sweep.blocks"):
         raise InputError("Only hydra/sweeper=blocks runs sweep.blocks; add 'sweep.blocks=[]'.")
+    if not (our_sweeper or our_launcher) and OmegaConf.select(config, "run.dry"):
+        raise InputError("This sweeper and launcher would start the jobs; for run.dry, drop one.")
     for name, callback in hydra["callbacks"].items():
-        _check_callback(name, callback, is_ours(config.hydra.launcher))
+        _check_callback(name, callback, our_launcher)
     _redirect(config, tree)
     return config
 
