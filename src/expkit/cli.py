@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 from expkit.commands import COMMANDS, parser_of
@@ -27,6 +28,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def exit_code_of(program: Callable[[], int | None]) -> int:
     """Runs it, and turns a failure that is no fault in the code into a message."""
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")  # Python's age
     try:
         return program() or 0
     except ExpkitError as error:

@@ -27,6 +27,7 @@ _NOISE = (
     "The `srun` command is available",
     "You defined a `validation_step` but",
     ".*LeafSpec",
+    "You are using a Python version .* which Google",
     "TypedStorage is deprecated",
     "`broadcast_buffers` is deprecated",
     "FSDP2-wrapped module .* returned a view",
