@@ -34,6 +34,7 @@ def assert_refused(command, capsys):
     [
         ("run/request.yaml", ON_THE_RUN),
         ("run/result.json", ON_THE_RUN),
+        ("run/provenance.json", ["status run", "resume run", "reproduce run"]),
         ("run/checkpoints/*/checkpoint.json", ["resume run", *USING]),
         ("sweep/sweep.json", ON_THE_SWEEP),
         ("sweep/1/result.json", ["status sweep", "report sweep", "resume sweep"]),

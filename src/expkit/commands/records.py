@@ -12,8 +12,8 @@ from expkit.config.changes import among
 from expkit.config.composing import Composer
 from expkit.config.overrides import key_of
 from expkit.errors import InputError
-from expkit.runs.folder import PROVENANCE, REQUEST, RunFolder
-from expkit.runs.provenance import LAUNCH
+from expkit.runs.folder import REQUEST, RunFolder
+from expkit.runs.provenance import LAUNCH, read_provenance
 from expkit.runs.sweep import Manifest
 from expkit.storage.places import is_url
 from expkit_launchers.jobs import Origin
@@ -38,7 +38,7 @@ class Record:
             self.jobs = [(folder.child(name), given) for name, given in manifest.jobs.items()]
             about = vars(manifest)
         elif folder.store.stat(REQUEST):
-            about = folder.read_json(PROVENANCE) or folder.read_json(LAUNCH) or {}
+            about = read_provenance(folder) or folder.read_json(LAUNCH) or {}
             self.jobs = [(folder, about.get("overrides", []))]
         else:
             raise InputError(f"{folder.url} holds neither a run nor a sweep.")

@@ -4,12 +4,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from expkit.errors import InputError
 from expkit.formats import Damaged, TooNew
 from expkit.runs.folder import METRICS, REQUEST, RESULT, START_TIME, STATUS, RunFolder
 from expkit.runs.journal import last_line, local_path
 from expkit.runs.lease import Lease, catch_up, has_launcher, is_awaited, runs_in
+from expkit.runs.provenance import read_provenance
 from expkit.runs.result import Result, Status
 from expkit.runs.sweep import MANIFEST, Manifest
 from expkit.runs.writer import WRITER, is_alive
@@ -29,9 +31,10 @@ class Standing:
 
 def refuse_newer(folder: RunFolder) -> None:
     """Before a command touches it. Damage is left to whoever needs the damaged file."""
-    for read in (lambda: folder.read_tree(REQUEST), lambda: Manifest.read(folder), folder.result):
+    request = partial(RunFolder.read_tree, name=REQUEST)
+    for read in (request, Manifest.read, RunFolder.result, read_provenance):
         with suppress(Damaged):
-            read()
+            read(folder)
 
 
 def kind_of(folder: RunFolder) -> str:
