@@ -15,12 +15,12 @@ LAYERS = """
     expkit.config
     expkit.targets expkit.storage
     expkit.runs
-    expkit.data+expkit.runs.kept_index
-    expkit.models expkit.report expkit.runs.comparing
+    expkit.data
+    expkit.models expkit.report
     expkit.tasks expkit.strategies
     expkit.training
     expkit_launchers
-    expkit.app expkit.doctor expkit.data.indexing.custom hydra_plugins
+    expkit.app expkit.doctor hydra_plugins
     expkit.commands+expkit.cli
     expkit.__init__ expkit_launchers.host+expkit_launchers.cloud.agent
 """

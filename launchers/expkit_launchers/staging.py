@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from expkit.config.schema import Config
+from expkit.data import kept_index
 from expkit.data.index import Index
 from expkit.data.indexers import index_splits
 from expkit.errors import InputError
-from expkit.runs import kept_index
 from expkit.runs.folder import RunFolder
 from expkit.storage.caching import cached
 from expkit.storage.opening import cache_dir, open_storage

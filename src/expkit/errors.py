@@ -35,3 +35,7 @@ def suggest(word: str, options: Iterable[str], prefix: str = "") -> str:
         return f"Did you mean {prefix}{near[0]}?"
     more = ", ..." if len(options) > 20 else "."
     return f"Choose from {', '.join(options[:20])}{more}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"

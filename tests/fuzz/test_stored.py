@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 from expkit.commands.status import describe
 from expkit.config.composing import Composer
+from expkit.data import kept_index
 from expkit.data.indexers import index_splits
 from expkit.data.indexing.manifest import recorded_classes
 from expkit.errors import InputError
 from expkit.formats import TooNew
-from expkit.runs import checkpoints, kept_index
+from expkit.runs import checkpoints
 from expkit.runs.folder import RunFolder
 from expkit.runs.provenance import read_provenance
 from expkit.runs.standing import refuse_newer, standing_of

@@ -21,6 +21,7 @@ def worker_sweep(folder, rates):
         ({0: [98], 1: [100], 2: [99]}, 0, "no real difference"),
         ({1: [96, 96.1, 95.9], 2: [100, 100.1, 99.9]}, 2, "It is the fastest"),
         ({1: [75, 90, 105], 2: [85, 100, 115]}, 1, "no real difference"),
+        ({0: [40, 240], 1: [100, 320], 2: [200, 620]}, 2, "inconclusive"),
     ],
 )
 def test_the_fewest_workers_within_noise_are_recommended(tmp_path, report, rates, count, why):

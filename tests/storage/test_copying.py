@@ -75,3 +75,16 @@ def test_a_file_of_the_user_is_not_overwritten(copy, tmp_path, fill):
 def test_a_mistyped_path_does_not_copy_the_whole_bucket(copy):
     with pytest.raises(InputError, match="nothing to copy in gs://bucket/sett"):
         copy(path="sett")
+
+
+def test_a_file_that_others_put_there_counts_only_if_its_bytes_match(
+    copy, bucket, contents, tmp_path
+):
+    shutil.copytree(tmp_path / "bucket/set", tmp_path / "local/set")
+    (tmp_path / "local/set/train/a").write_bytes(b"other data")
+    with pytest.raises(InputError, match="train/a, which it did not write"):
+        copy()
+    (tmp_path / "local/set/train/a").write_bytes(contents["train/a"])
+    assert copy() == contents
+    bucket.reset()
+    assert copy() == contents and bucket.bytes == 0

@@ -13,9 +13,9 @@ from expkit.commands.outputs import Output, output_file, outside_records
 from expkit.commands.trained import Trained, add_run
 from expkit.config.execution import SINGLE, HardwareConfig
 from expkit.config.secrets import scrub
+from expkit.data import kept_index
 from expkit.data.index import INPUT, Index
 from expkit.errors import InputError
-from expkit.runs import kept_index
 from expkit.runs.folder import REQUEST, RunFolder
 from expkit.storage.objects import Listing
 from expkit.storage.opening import store_at

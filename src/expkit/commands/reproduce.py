@@ -15,7 +15,7 @@ from expkit.config.machine import this_machine
 from expkit.config.overrides import key_of, value_of
 from expkit.config.secrets import scrub
 from expkit.errors import InputError
-from expkit.runs.comparing import compare
+from expkit.report.comparing import compare
 from expkit.runs.folder import CONFIG, RunFolder
 from expkit.runs.sweep import Manifest
 from expkit_launchers.jobs import on_batch

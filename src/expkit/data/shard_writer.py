@@ -20,7 +20,7 @@ from expkit.data.indexing.manifest import Claim
 from expkit.data.indexing.names import expand, has_wildcard, is_picture, matching
 from expkit.data.indexing.tar import BLOCK
 from expkit.data.pictures.markers import JPEGTRAN, wants_markers, with_markers
-from expkit.errors import InputError
+from expkit.errors import InputError, count
 from expkit.progress import progress
 from expkit.storage.readahead import read_ahead
 from expkit.storage.store import Store
@@ -58,8 +58,8 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [
-            f"{split}: {one.samples:,} samples in {len(one.shards):,} "
-            f"shard{'s' * (len(one.shards) > 1)}, {one.nbytes / 1e6:,.1f} MB, from {one.shards[0]}"
+            f"{split}: {one.samples:,} samples in {count(len(one.shards), 'shard')}, "
+            f"{one.nbytes / 1e6:,.1f} MB, from {one.shards[0]}"
             for split, one in self.splits.items()
         ]
         return "\n".join([f"Wrote shards in {self.url}", *lines, *self.notes])
@@ -118,8 +118,8 @@ def _plan(
     names = expand(pattern)
     if len(names) == 1 and re.fullmatch(r"[^*?\[]*\*[^*?\[/]*", names[0]):
         nbytes = int(index.lengths.sum()) + 4 * BLOCK * len(index)
-        count = min(max(-(-len(index) // max_samples), -(-nbytes // max_bytes)), len(index))
-        names = [names[0].replace("*", f"{number:06d}") for number in range(count)]
+        wanted = min(max(-(-len(index) // max_samples), -(-nbytes // max_bytes)), len(index))
+        names = [names[0].replace("*", f"{number:06d}") for number in range(wanted)]
     if any(has_wildcard(name) or not name.endswith(".tar") for name in names):
         raise InputError(
             f"Shards can't be named after dataset.{split}_shards={pattern}. Use one * or braces, "

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from expkit.config.changes import among
+from expkit.errors import count
 from expkit.report.axes import is_about_speed, show
-from expkit.report.document import Finding, count, listing
+from expkit.report.document import Finding, listing
 from expkit.report.jobs import Job
 from expkit.report.study import Row, Study, brief, grouped
 from expkit.runs.result import Status

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from expkit.config.secrets import scrub
+from expkit.errors import count
 from expkit.report import checks, learning, speed, tables, trend
 from expkit.report.axes import ABSENT, value_of
-from expkit.report.document import Document, count, date, listing
+from expkit.report.document import Document, date, listing
 from expkit.report.pivot import pivots
 from expkit.report.published import beside_ours
 from expkit.report.study import RUN, Study, grouped

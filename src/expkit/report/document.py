@@ -125,10 +125,6 @@ def date(seconds: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
     return time.strftime(pattern, time.gmtime(seconds))
 
 
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
-
-
 def listing(names: Iterable[str], most: int = 3, separator: str = "; ") -> str:
     unique: Sequence[str] = list(dict.fromkeys(names))
     more = f" and {len(unique) - most} more" if len(unique) > most else ""

@@ -12,6 +12,7 @@ from expkit.report.study import WORKERS, Figure, Row, Study, grouped, margin
 PROCESSES = ("hardware.devices", "hardware.nodes")
 ASSUMED_NOISE = 0.05  # of a rate that was measured once
 LEAST_NOISE = 0.02  # a few repeats can agree by luck
+MOST_NOISE = 0.25  # past this, rates that can't be told apart are not called alike
 MOST_FINDINGS = 4  # of one kind
 
 Lines = dict[str, list[Row]]  # rows that differ along one axis, by what else they share
@@ -67,7 +68,9 @@ def recommend_workers(lines: Lines) -> list[Finding]:
         best = max(line, key=lambda row: rate(row).mean)
         near, basis = _as_good_as(best, line)
         pick = near[0]
-        if len(near) == len(line):
+        if rate(pick).mean < (1 - MOST_NOISE) * rate(best).mean:
+            pick, text = best, f"It averaged the most, {_said(best)}, but that is inconclusive."
+        elif len(near) == len(line):
             text = f"There is no real difference between the counts: all are near {_said(best)}."
         elif pick is best:
             gain = rate(pick).mean / rate(line[0]).mean

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from statistics import median
 
-from expkit.report.document import Chart, Finding, Series, count, listing, number
+from expkit.errors import count
+from expkit.report.document import Chart, Finding, Series, listing, number
 from expkit.report.jobs import RATE, best_of
 from expkit.report.study import RUN, Figure, Row, Study
 

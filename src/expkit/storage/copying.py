@@ -31,8 +31,9 @@ def copy_in(storage: StorageConfig, path: str | None, target: Store) -> None:
             f"Cannot make {target.url}: {error.strerror}. Set storage.local_dir."
         ) from None
     with locked(target.url, os.O_RDONLY):  # of several jobs, one copies and the others wait
-        missing, outdated = _compare(wanted, target)
-        if not missing and not outdated:
+        missing, outdated, found = _compare(wanted, target)
+        _verify(source, found, target)
+        if not (missing or outdated or (found and os.access(target.url, os.W_OK))):
             return
         _remove_partial_files(target.url)
         needed = sum(on_disk(entry.size) for entry in missing)
@@ -63,27 +64,32 @@ def _source(storage: StorageConfig, path: str | None) -> tuple[Store, Listing]:
     raise InputError(f"There is nothing to copy in {urls[0]}; check storage.copy_from.")
 
 
-def _compare(wanted: Listing, target: Store) -> tuple[list[Entry], list[Entry]]:
-    """The objects to fetch, and our earlier copies of those that have changed or gone."""
+def _compare(wanted: Listing, target: Store) -> tuple[list[Entry], list[Entry], list[Entry]]:
+    """What to fetch, our copies of what has changed or gone, and what was there already."""
     copied = {entry.name: entry for entry in _recorded(target)}
     present = {entry.name: entry for entry in target.list()}
-    missing, outdated = [], []
+    missing, outdated, found = [], [], []
     for entry in wanted:
         if entry.name.startswith("/") or ".." in entry.name.split("/"):
             raise InputError(f"storage.copy_from holds {entry.name}, which is no file's name.")
         if entry.name == RECORD:
             continue
         here, before = present.get(entry.name), copied.pop(entry.name, None)
-        if here and not before and here.size != entry.size:
-            raise InputError(
-                f"storage.copy_from would overwrite {target.url_of(entry.name)}, which it did "
-                "not write. Remove that, or use another storage.local_dir."
-            )
-        if here and here.size == entry.size and before in (None, entry):
-            continue
-        missing.append(entry)
-        outdated += [here] if here else []
-    return missing, outdated + [present[name] for name in copied if name in present]
+        if here and not before:
+            if here.size != entry.size:
+                raise _not_ours(target, entry)
+            found.append(entry)
+        elif not (here and here.size == entry.size and before == entry):
+            missing.append(entry)
+            outdated += [here] if here else []
+    return missing, outdated + [present[name] for name in copied if name in present], found
+
+
+def _not_ours(target: Store, entry: Entry) -> InputError:
+    return InputError(
+        f"storage.copy_from would overwrite {target.url_of(entry.name)}, which it did not write. "
+        "Remove that, or use another storage.local_dir."
+    )
 
 
 def _recorded(target: Store) -> Listing:
@@ -101,16 +107,35 @@ def _remove_partial_files(root: str) -> None:
 
 
 def _copy(source: Store, entries: list[Entry], target: Store) -> None:
-    def pieces(entry: Entry) -> Iterator[Span]:
+    for entry, pieces in _contents(source, entries, "Copying"):
+        with target.open_write(entry.name) as file:
+            file.writelines(pieces)
+
+
+def _verify(source: Store, entries: list[Entry], target: Store) -> None:
+    for entry, pieces in _contents(source, entries, "Comparing with"):
+        with target.open_read(entry.name) as file:
+            if any(file.read(len(piece)) != piece for piece in pieces):
+                raise _not_ours(target, entry)
+
+
+def _contents(
+    source: Store, entries: list[Entry], doing: str
+) -> Iterator[tuple[Entry, Iterator[bytes]]]:
+    """Each entry's pieces must be used up before the next entry."""
+
+    def spans(entry: Entry) -> Iterator[Span]:
         for start in range(0, entry.size, MERGED):
             yield Span(entry, start, min(start + MERGED, entry.size))
 
-    groups = ([span] for entry in entries for span in pieces(entry))
+    def pieces(entry: Entry) -> Iterator[bytes]:
+        for span in spans(entry):
+            yield next(fetched)[0]
+            advance(span.stop - span.start)
+
+    groups = ([span] for entry in entries for span in spans(entry))
     with (
-        progress(f"Copying {source.url}", sum(entry.size for entry in entries)) as advance,
+        progress(f"{doing} {source.url}", sum(entry.size for entry in entries)) as advance,
         closing(read_ahead(source, groups, None)) as fetched,
     ):
-        for entry in entries:
-            with target.open_write(entry.name) as file:
-                for _ in pieces(entry):
-                    advance(file.write(next(fetched)[0]))
+        yield from ((entry, pieces(entry)) for entry in entries)

@@ -19,7 +19,7 @@ from expkit.data.indexing.names import (
     list_folder,
     without_folder,
 )
-from expkit.errors import InputError
+from expkit.errors import InputError, count
 from expkit.storage.objects import Entry, Listing
 from expkit.storage.store import Store
 
@@ -64,9 +64,8 @@ def by_folder(index: Index, prefix: str) -> Index:
     index = replace(index, labels=labels, classes=classes)
     if not len(loose):
         return index
-    note = (
-        f"Left out {len(loose):,} pictures in no class folder, such as {index.describe(loose[0])}."
-    )
+    example = index.describe(loose[0])
+    note = f"Left out {count(len(loose), 'picture')} in no class folder, such as {example}."
     return replace(index.take(np.flatnonzero(labels != UNLABELLED)), notes=(*index.notes, note))
 
 
@@ -90,7 +89,8 @@ def _pictures(store: Store, listing: Listing, prefix: str) -> tuple[Listing, tup
         )
     files = listing if len(ids) == len(listing) else take_entries(listing, np.asarray(ids))
     if others:
-        return files, (f"Left out {len(others):,} files in other formats, such as {example}.",)
+        left_out = count(len(others), "file")
+        return files, (f"Left out {left_out} in other formats, such as {example}.",)
     return files, ()
 
 

@@ -72,7 +72,7 @@ def _absent(store: Store, key: str, given: str, layout: str) -> InputError:
     elif any(name == "shards/" or is_archive(name) for name in near):
         remedy = "For shards, use data=wds_local or data=wds_gcs; otherwise correct it."
     else:
-        remedy = "Correct it; if the class folders are at the top, use dataset.train=."
+        remedy = "Correct it, or add 'dataset.train=.' if the class folders are at the top."
     return InputError(
         f"dataset.{key}={given} names nothing in {store.url}, which has {examples(near)}\n{remedy}"
     )

@@ -16,9 +16,10 @@ from tokenizers import Tokenizer, decoders, models
 from expkit.config.fields import AUTO
 from expkit.config.schema import Config
 from expkit.config.text import CHARACTERS, HF, check_hf_config
+from expkit.data import kept_index
 from expkit.data.index import Index
 from expkit.errors import InputError
-from expkit.runs import checkpoints, kept_index
+from expkit.runs import checkpoints
 from expkit.runs.folder import RunFolder
 
 TOKENIZER, SETTINGS, MODEL = "tokenizer.json", "tokenizer_config.json", "config.json"

@@ -12,8 +12,8 @@ import numpy as np
 from expkit.config.changes import among, differences
 from expkit.config.fields import AUTO
 from expkit.config.schema import Tree
+from expkit.data import kept_index
 from expkit.data.index import Index
-from expkit.runs import kept_index
 from expkit.runs.folder import CONFIG, REQUEST, RunFolder
 from expkit.runs.provenance import read_provenance
 from expkit.runs.result import Result
