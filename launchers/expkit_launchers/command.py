@@ -19,8 +19,9 @@ from expkit.runs.folder import CONFIG, REQUEST
 from expkit.runs.journal import Journal, local_path
 from expkit.runs.provenance import record_provenance
 from expkit.runs.result import Result, Status
-from expkit.runs.writer import SILENT_SECONDS, is_alive, sole_writer
+from expkit.runs.writer import SILENT_SECONDS, is_alive
 from expkit_launchers.display import Display, summary
+from expkit_launchers.holding import holding
 from expkit_launchers.jobs import Job
 from expkit_launchers.local import Outcome, resume_command
 from expkit_launchers.ranks import Share
@@ -42,7 +43,7 @@ def run_command(
 ) -> Outcome:
     host = host or Host()
     held = job.folder.child(f"hosts/{host.rank}") if host.rank else job.folder
-    with sole_writer(held.store, stop.request):
+    with holding(held, stop.request):
         return _CommandRun(job, stop, display, share or Share(), host).run()
 
 

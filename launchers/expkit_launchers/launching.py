@@ -16,9 +16,10 @@ from expkit.runs.folder import RunFolder
 from expkit.runs.lease import Lease, catch_up
 from expkit.runs.result import Result, Status
 from expkit.runs.standing import POSTER
-from expkit.runs.writer import is_alive, sole_writer
+from expkit.runs.writer import is_alive
 from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display, choices, summary
+from expkit_launchers.holding import holding
 from expkit_launchers.jobs import Job, plan
 from expkit_launchers.local import Outcome, resume_command
 from expkit_launchers.stopping import Stop
@@ -77,7 +78,7 @@ class Launch:
     def searching(self) -> Iterator[None]:
         """Keeps the sweep RUNNING, and its folder held, between batches of trials."""
         self._search = Stop()
-        with sole_writer(self.folder.store, self._search.request):
+        with holding(self.folder, self._search.request):
             status = Status.ERROR
             try:
                 yield
@@ -121,10 +122,10 @@ class Launch:
             yield
             return
         with contextlib.ExitStack() as stack:
-            poster = board.child(POSTER).store
-            if not is_alive(poster):  # of commands that share a board, the first is watched
+            poster = board.child(POSTER)
+            if not is_alive(poster.store):  # of commands that share a board, the first is watched
                 stack.callback(board.store.delete, POSTER)
-                stack.enter_context(sole_writer(poster, lambda: None))
+                stack.enter_context(holding(poster, lambda: None, status_in=board))
             yield from self._post(board)
 
     def _post(self, board: RunFolder) -> Iterator[None]:

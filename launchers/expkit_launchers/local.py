@@ -19,12 +19,12 @@ from expkit.runs.checkpoints import latest
 from expkit.runs.folder import REQUEST, RunFolder
 from expkit.runs.provenance import record_provenance
 from expkit.runs.result import Result, Status
-from expkit.runs.writer import sole_writer
 from expkit_launchers.cluster.follower import Follower
 from expkit_launchers.cluster.joining import joined
 from expkit_launchers.cluster.leader import Leader
 from expkit_launchers.display import Display, choices, summary
 from expkit_launchers.fitting import FIT, fit
+from expkit_launchers.holding import holding
 from expkit_launchers.jobs import Job
 from expkit_launchers.ranks import Share
 from expkit_launchers.spawning import warm_server
@@ -43,7 +43,7 @@ def run_job(job: Job, stop: Stop, display: Display, share: Share | None = None) 
     with joined(job.request) as role:
         if isinstance(role, Follower):
             return Outcome((role.serve(stop, display) or [Result()])[-1])
-        with sole_writer(job.folder.store, stop.request):
+        with holding(job.folder, stop.request):
             outcome = _LocalRun(job, stop, display, share, role).run()
         if role:
             role.announce(*outcome)

@@ -18,9 +18,9 @@ from expkit.runs.folder import REQUEST, RunFolder
 from expkit.runs.provenance import code_digest
 from expkit.runs.result import Result, Status
 from expkit.runs.sweep import Manifest
-from expkit.runs.writer import sole_writer
 from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display
+from expkit_launchers.holding import holding
 from expkit_launchers.jobs import Job, Origin, comparable, is_offline, plan
 from expkit_launchers.local import Outcome
 from expkit_launchers.ranks import Share
@@ -70,7 +70,7 @@ class Sweep:
 
     def run(self, stop: Stop, searching: bool) -> list[Outcome]:
         """A search holds the folder and its status itself, from its first trials to its last."""
-        with nullcontext() if searching else sole_writer(self.folder.store, stop.request):
+        with nullcontext() if searching else holding(self.folder, stop.request):
             self._freeze()
             self.folder.write_status(Status.RUNNING, starting=not searching)
             self._failed, self._code = False, code_digest()

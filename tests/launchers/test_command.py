@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import subprocess
 
 import psutil
@@ -8,6 +10,10 @@ import expkit
 from expkit.cli import main
 from expkit.config.overrides import quoted
 from expkit.errors import ExpkitError, InputError
+from expkit.runs.result import Status
+from expkit.runs.standing import standing_of
+from expkit.runs.writer import sole_writer
+from expkit_launchers.holding import mark_killed
 from repositories import commit
 from running import alive, at, started, wait_until
 
@@ -74,6 +80,26 @@ def test_nothing_that_a_command_started_outlives_its_job(tmp_path, ending):
             assert at(tmp_path / "run").result().status == "STOPPED"
         launcher.kill()
     wait_until(lambda: not alive([child]))
+
+
+def test_pollers_learn_of_a_kill_and_a_resume_keeps_its_status(tmp_path):
+    run, board, flag = tmp_path / "run", tmp_path / "board", tmp_path / "began"
+    job = words(run, f"test -e {flag} || (touch {flag}; sleep 600)")
+    with started("train", *job, f"run.status_dir={board}", start_new_session=True) as launcher:
+        wait_until(flag.exists)
+        os.killpg(launcher.pid, signal.SIGKILL)
+    for folder in (run, board):
+        wait_until(lambda folder=folder: at(folder).written_status() == Status.ERROR, 60)
+        assert "killed" in standing_of(at(folder)).result.error
+    assert "killed" in at(run).read_json("result.json")["error"]
+
+    with sole_writer(at(run).store, lambda: None):  # a resume that was quicker than the watcher
+        at(run).write_status(Status.RUNNING)
+        mark_killed(at(run), at(run))
+        assert at(run).written_status() == Status.RUNNING
+
+    assert main(["resume", str(run)]) == 0
+    assert at(run).written_status() == at(board).written_status() == Status.COMPLETE
 
 
 def test_a_command_is_needed():

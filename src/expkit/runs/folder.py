@@ -19,7 +19,7 @@ from expkit.formats import Damaged, load_json, load_record
 from expkit.runs.journal import local_path, read_journal
 from expkit.runs.migrations import migrated, stamped
 from expkit.runs.result import Result, Status
-from expkit.runs.writer import is_alive
+from expkit.runs.writer import is_abandoned, is_alive
 from expkit.storage.opening import store_at
 from expkit.storage.store import Store
 
@@ -104,7 +104,8 @@ class RunFolder:
             return None
         result = Result.from_json(text, self.store.url_of(RESULT)) if text else Result()
         result = replace(result, status=status or result.status, folder=self.url)
-        if result.status == Status.RUNNING and not alive:
+        marked = status == Status.ERROR and not result.error and is_abandoned(self.store)
+        if marked or (result.status == Status.RUNNING and not alive):
             return replace(result, status=Status.ERROR, error="It was killed; it can be resumed.")
         if result.status in (Status.QUEUED, Status.RUNNING):
             result.error = None

@@ -14,7 +14,7 @@ from expkit.runs.lease import Lease, catch_up, has_launcher, is_awaited, runs_in
 from expkit.runs.provenance import read_provenance
 from expkit.runs.result import Result, Status
 from expkit.runs.sweep import MANIFEST, Manifest
-from expkit.runs.writer import WRITER, is_alive
+from expkit.runs.writer import WRITER, is_abandoned, is_alive
 
 RUN, SWEEP, BOARD = "run", "sweep", "status_dir"
 POSTER = ".poster"  # in a status_dir: held by the command that keeps it
@@ -56,7 +56,7 @@ def standing_of(folder: RunFolder) -> Standing:
         result = folder.result() or Result(status=Status.QUEUED)
     elif status := folder.written_status():
         result = Result(status=status)
-        if status == Status.RUNNING and _is_abandoned(folder):
+        if status in (Status.RUNNING, Status.ERROR) and _is_abandoned(folder):
             result = Result(status=Status.ERROR, error="Its command was killed.")
     else:
         raise InputError(f"{folder.store.url_of(STATUS)} holds no status of expkit's.")
@@ -96,8 +96,7 @@ def is_under_way(folder: RunFolder) -> bool:
 
 
 def _is_abandoned(board: RunFolder) -> bool:
-    poster = board.child(POSTER).store
-    return not is_alive(poster) and bool(poster.stat(WRITER))
+    return is_abandoned(board.child(POSTER).store)
 
 
 def is_rented_now(run: RunFolder) -> bool:

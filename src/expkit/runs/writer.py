@@ -40,6 +40,11 @@ def is_alive(store: Store) -> bool:
     return _live_writer(store) is not None
 
 
+def is_abandoned(store: Store) -> bool:
+    """Whether its last writer was killed, and none has come since."""
+    return not is_alive(store) and bool(store.stat(WRITER))
+
+
 def ask_to_stop(store: Store) -> None:
     store.write(STOP, b"")
 
@@ -47,7 +52,7 @@ def ask_to_stop(store: Store) -> None:
 @contextlib.contextmanager
 def sole_writer(store: Store, on_stop: Callable[[], None]) -> Iterator[None]:
     """Holds the folder. `on_stop` is called, from a thread, when someone asks for that."""
-    with _host_lock(store):
+    with host_lock(store):
         if writer := _live_writer(store):
             raise InputError(
                 f"{store.url} is in use by process {writer.pid} on {writer.host}. "
@@ -68,7 +73,7 @@ def sole_writer(store: Store, on_stop: Callable[[], None]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _host_lock(store: Store) -> Iterator[None]:
+def host_lock(store: Store) -> Iterator[None]:
     """Makes looking for a writer and becoming it one step, among this host's processes."""
     if path := local_path(store):
         path.mkdir(parents=True, exist_ok=True)
