@@ -10,7 +10,8 @@ from lightning import Callback, LightningModule
 from PIL import ImageOps
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torchmetrics.classification import MulticlassAccuracy
+from torchmetrics import CatMetric, MetricCollection, SumMetric
+from torchmetrics.classification import MulticlassAccuracy, MulticlassRecall
 
 from expkit.errors import BadSample
 
@@ -33,8 +34,9 @@ class Points(torch.utils.data.Dataset):
 
 
 class Unsplit(Points):
-    def __init__(self):
+    def __init__(self, noise=0):
         super().__init__("train", True, size=60)
+        self.noise = noise
 
 
 class Endless(torch.utils.data.IterableDataset):
@@ -103,7 +105,45 @@ class Lit(LightningModule):
         else:  # no loss is ever good enough, so it cuts at each epoch but the first
             plateau = kinds.ReduceLROnPlateau(optimizer, factor=0.5, patience=0, threshold=0.999)
             chosen = {"scheduler": plateau, "monitor": "val_loss"}
+            if self.schedule == "step_plateau":
+                plateau.factor, plateau.threshold_mode = 0.9, "abs"
+                chosen |= {"monitor": "mean_input", "interval": "step", "frequency": 2}
         return {"optimizer": optimizer, "lr_scheduler": chosen}
+
+
+class Gathering(Lit):
+    """It adds things up by itself, over a validation and over an epoch of training."""
+
+    def __init__(self, schedule="steps"):
+        super().__init__(schedule=schedule)
+        self.outputs, self.totals = {"labels": []}, {"rows": torch.zeros(())}
+        self.trained_on, self.inputs = SumMetric(), CatMetric()
+        self.pair = MetricCollection([MulticlassAccuracy(2), MulticlassRecall(2)])
+
+    def training_step(self, batch):
+        self.trained_on.update(len(batch[0]))
+        self.log("trained_on", self.trained_on)
+        self.inputs.update(batch[0][:, 0])
+        self.pair.update(self(batch[0]), batch[1])
+        return super().training_step(batch)
+
+    def on_train_epoch_end(self):
+        self.log_dict(self.pair.compute() | {"kept": len(self.inputs.compute())})
+        self.pair.reset()
+        self.inputs.reset()
+
+    def validation_step(self, batch, batch_idx):
+        super().validation_step(batch, batch_idx)
+        self.outputs["labels"].append(batch[1])
+        self.totals["rows"] += len(batch[1])
+
+    def on_validation_epoch_end(self):
+        self.log_dict({"listed": len(torch.cat(self.outputs["labels"])), **self.totals})
+
+
+class Frozen(Lit):
+    def configure_gradient_clipping(self, optimizer, *_, **__):
+        self.weight.grad.zero_()
 
 
 class ByHand(Lit):
@@ -123,6 +163,21 @@ class Counter(Callback):
 
     def load_state_dict(self, state):
         self.state = state
+
+
+class HookCounter(Callback):
+    batches = 0
+
+    def on_train_batch_end(self, trainer, task, *_):
+        self.batches += 1
+        task.log("hook_counted", self.batches)
+
+    def on_save_checkpoint(self, trainer, task, checkpoint):
+        assert checkpoint["global_step"] == self.batches and checkpoint["state_dict"]
+        checkpoint["batches"] = self.batches
+
+    def on_load_checkpoint(self, trainer, task, checkpoint):
+        self.batches = checkpoint["batches"]
 
 
 class SometimesInvert:

@@ -73,6 +73,42 @@ def test_schedulers_hooks_and_callbacks_resume_exactly(tmp_path, monkeypatch, sc
     assert tensors(tmp_path / "broken") == tensors(tmp_path / "whole")
 
 
+GATHERING = [*LIT, "model._target_=own_code.Gathering"]
+
+
+def test_a_rank_that_is_out_of_samples_adds_nothing_to_a_modules_own_tallies(tmp_path):
+    words = ["strategy=ddp", "hardware.devices=2", "data.eval_batch_size=1", "trainer.max_steps=1"]
+    metrics = train(tmp_path, *GATHERING, *words).metrics
+    assert metrics["listed"] == metrics["rows"] == 7 / 2  # the mean over the ranks
+
+
+@pytest.mark.parametrize("step", [5, 7], ids=["in an epoch", "before an epoch's validation"])
+def test_metrics_step_plateaus_and_checkpoint_hooks_resume_exactly(tmp_path, monkeypatch, step):
+    hooks = "trainer.callbacks.hooks={_target_:own_code.HookCounter}"
+    run = [*GATHERING, "model.args.schedule=step_plateau", hooks, "checkpoint.every_steps=1"]
+    run.append(at_step("terminate", step))
+    with pytest.raises(ExpkitError, match="Stopped"):
+        train(tmp_path / "broken", *run)
+    monkeypatch.setenv("FAULTS", "off")
+    for name in ("broken", "whole"):
+        train(tmp_path / name, *run)
+    assert column(tmp_path / "whole", "lr")[-1] == pytest.approx(0.5 * 0.9**4)
+    for name in ("trained_on", "kept"):
+        assert column(tmp_path / "broken", name) == [24] * 3
+    for name in ("lr", "hook_counted", "MulticlassAccuracy", "MulticlassRecall"):
+        assert column(tmp_path / "broken", name) == column(tmp_path / "whole", name)
+
+
+def test_one_rank_takes_over_the_metrics_of_two(tmp_path, monkeypatch):
+    run = [*GATHERING, "trainer.max_epochs=1", "trainer.log_every_n_steps=1", "strategy=ddp"]
+    run += [at_step("die", 3), "checkpoint.every_steps=1"]
+    with pytest.raises(ExpkitError, match="SIGKILL"):
+        train(tmp_path, *run, "hardware.devices=2")
+    monkeypatch.setenv("FAULTS", "off")
+    metrics = train(tmp_path, *run, "hardware.devices=1").metrics
+    assert metrics["trained_on"] == metrics["kept"] == 24
+
+
 def test_a_lightning_module_can_read_expkits_pictures(tmp_path, pictures):
     words = ["task=lightning", "model=custom", "model._target_=own_code.Lit", "trainer.max_steps=2"]
     result = train(tmp_path, *tiny(pictures), *words, "model.args.inputs=768")
@@ -84,6 +120,13 @@ def test_a_dataset_without_splits_has_some_held_out(tmp_path):
     held, (epoch,) = result.metrics["val/samples"], result.epochs
     assert held and held + epoch.samples + epoch.dropped == 60
     assert evaluated(tmp_path / "run", tmp_path / "val.json")["metrics"]["val/samples"] == held
+
+
+def test_augmented_samples_are_not_validated_on(tmp_path):
+    words = [*LINEAR, "task.dataset._target_=own_code.Unsplit", "task.dataset.noise=0.1"]
+    with pytest.raises(InputError, match=r"augmented\. Set dataset\.val_fraction=0"):
+        train(tmp_path / "run", *words)
+    assert train(tmp_path / "run", *words, "dataset.val_fraction=0").steps == 10
 
 
 def test_a_dataset_may_call_samples_bad(tmp_path):

@@ -3,21 +3,27 @@
 A sample's key is its split's name, a slash, and its position.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
+from PIL.Image import Image
+from torch import Tensor
 from torch.utils.data import IterableDataset, default_collate
 
 from expkit import seeds, targets
 from expkit.config.dataset import DatasetConfig
 from expkit.data.data_modules import DataModule, is_data_module
+from expkit.data.index import Index
 from expkit.data.seeding import reseed
-from expkit.errors import InputError
+from expkit.errors import BadSample, InputError
 from expkit.runs.assignment import Assignment
 from expkit.storage.store import Store
 
 KEY = "task.dataset"
+_PROBES = 16  # samples that are read twice; a random flip goes unseen once in 65,536 times
 
 
 class Datasets:
@@ -48,6 +54,27 @@ class Datasets:
     def join(self, key: str, items: list[Any]) -> Any:
         return self._with_collate(key.rpartition("/")[0])[1](items)
 
+    def refuse_augmented(self, val: Index) -> None:
+        """Held-out samples come from the training instance, which must then not be random."""
+        if self._config.val and self.has(self._config.val):
+            return
+        for probe in range(_PROBES):
+            with suppress(BadSample):
+                read = self.open(val.keys[probe % len(val)])
+                if _drawn(read, probe, 0) != _drawn(read, probe, 1):
+                    raise InputError(
+                        f"{self._node['_target_']} gives random training samples, so validation "
+                        "on some held out of them would be augmented. Set dataset.val_fraction=0 "
+                        f"to train without validation, or {self._way_to_val()}."
+                    )
+
+    def _way_to_val(self) -> str:
+        if not self._config.val:
+            return "name a split in dataset.val"
+        if self.module:
+            return "give it a val_dataloader"
+        return "let it take `train`, and give other, plain samples when that is false"
+
     def _with_collate(self, name: str) -> tuple[Any, Callable[[list[Any]], Any]]:
         if name not in self._made:
             if self.module:
@@ -75,6 +102,27 @@ class Datasets:
 def _seed() -> None:
     """Not by the run's seed: a random split in the user's code is part of the data."""
     reseed(seeds.derive(0, "dataset"))
+
+
+def _drawn(read: Callable[[], Any], *draw: int) -> Any:
+    reseed(seeds.derive(0, "dataset", *draw))
+    return _contents(read())
+
+
+def _contents(sample: Any) -> Any:
+    """In a form that == can compare. An object of an unknown kind counts as unchanged."""
+    if isinstance(sample, Tensor):
+        sample = sample.detach().to_dense().cpu()
+        sample = (sample.double() if sample.is_floating_point() else sample).numpy()
+    if isinstance(sample, np.ndarray) and sample.dtype == object:
+        sample = sample.tolist()
+    if isinstance(sample, np.ndarray | np.generic | Image):
+        return sample.tobytes()
+    if isinstance(sample, Mapping):
+        return {key: _contents(it) for key, it in sample.items()}
+    if isinstance(sample, list | tuple):
+        return list(map(_contents, sample))
+    return repr(sample) if isinstance(sample, str | bytes | int | float) else None
 
 
 def survey(assignment: Assignment, team: object) -> list[int | None]:

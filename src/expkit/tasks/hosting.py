@@ -1,9 +1,8 @@
 """The user's LightningModule, run as a task: its steps, optimizer, logging and hooks."""
 
-import copy
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 import torch
 from lightning import Callback, LightningModule
 from torch import Tensor, nn
-from torchmetrics import Metric
 
 from expkit.config.tasks.supervised import CUSTOM
 from expkit.data.batches import Batch, Source, View
@@ -22,6 +20,7 @@ from expkit.tasks.base import Columns, Setup, Sums, Task
 from expkit.tasks.callbacks import accepted
 from expkit.tasks.own_data import datasets_of, output_columns
 from expkit.tasks.pixels import Pixels
+from expkit.tasks.undoing import undone
 
 _LOSS_NAMES = ("val_loss", "val/loss", "test_loss", "test/loss")
 # Hooks that the module gets as they come. Those that take a batch are written out below.
@@ -64,7 +63,7 @@ class Host(Task):
         if self._on_pictures:
             self.pixels = Pixels(given, module)
         else:
-            self._datasets = datasets_of(given)
+            self._datasets = datasets_of(given, scores=_overrides(module, "validation_step"))
         if not _overrides(module, "validation_step"):
             self.monitor = "train/loss"
         self._batch: Any = None  # the module's, in the step under way
@@ -146,8 +145,9 @@ class Host(Task):
         step = self._hook_name("validation_step")
         if not _overrides(self.module, step):
             return {}
-        own = self.module.on_after_batch_transfer(batch.own, 0)
-        with _metrics_kept(self.module, unless=batch.samples):
+        # A rank that is out of samples runs a stand-in, since the step may involve the others.
+        with nullcontext() if batch.samples else undone(self.module):
+            own = self.module.on_after_batch_transfer(batch.own, 0)
             getattr(self.module, self._hook_name("on_validation_batch_start"))(own, batch_idx)
             outputs = self.steps(step, own, batch_idx)
             getattr(self.module, self._hook_name("on_validation_batch_end"))(
@@ -231,14 +231,3 @@ def _checked(module: nn.Module, target: str) -> LightningModule:
     if _overrides(module, "configure_model"):
         raise InputError(f"{target} must make its layers in __init__, not in configure_model.")
     return module
-
-
-@contextmanager
-def _metrics_kept(module: nn.Module, unless: int) -> Iterator[None]:
-    """A stand-in sample, which a rank runs only to keep step with the others, must not count."""
-    metrics = [] if unless else [it for it in module.modules() if isinstance(it, Metric)]
-    states = [copy.deepcopy(metric.metric_state) for metric in metrics]
-    yield
-    for metric, state in zip(metrics, states, strict=True):
-        for name, value in state.items():
-            setattr(metric, name, value)

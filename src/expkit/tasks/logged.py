@@ -17,11 +17,11 @@ class Logged:
         self.weight = 1.0  # the samples in the batch under way
         self._totals: Totals = {}
         self._metrics: dict[str, Metric] = {}
-        self._trained: dict[str, Metric] = {}  # these gather until the epoch ends
+        self.trained: dict[str, Metric] = {}  # these gather until the epoch ends
 
     def add(self, name: str, value: Any, training: bool) -> None:
         if isinstance(value, Metric):
-            (self._trained if training else self._metrics)[name] = value
+            (self.trained if training else self._metrics)[name] = value
             # A metric that was called, rather than updated, has a value for the batch.
             if not training or (value := value._forward_cache) is None:
                 return
@@ -34,7 +34,7 @@ class Logged:
             self._totals[name] = (total + value * self.weight, weight + self.weight)
 
     def end_epoch(self) -> None:
-        trained, self._trained = self._trained, {}
+        trained, self.trained = self.trained, {}
         self._metrics |= {name: it for name, it in trained.items() if it._forward_cache is None}
         for name in trained.keys() - self._metrics.keys():
             trained[name].reset()

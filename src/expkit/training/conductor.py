@@ -20,7 +20,7 @@ from expkit.runs.progress import Progress
 from expkit.runs.timeline import Timeline
 from expkit.tasks import logged
 from expkit.tasks.base import Sums, Task
-from expkit.training import lightning_loop, state
+from expkit.training import lightning_loop, metric_state, state
 from expkit.training.announcing import Announcer
 from expkit.training.averaging import Average
 from expkit.training.epoch_ends import end_epoch_late
@@ -68,8 +68,9 @@ class Conductor(Callback):
             self._average = Average(task, self.config.optimizer.ema_decay)
         if not self.resumed:
             return
-        state.restore(self.resumed, trainer, self._average)
         lightning_loop.wind_to(trainer, self.progress.step, self.timeline.steps_per_epoch)
+        state.restore(self.resumed, trainer, self._average)
+        metric_state.restore(self.resumed, task, self.team)
         step = self.progress.step
         trainer.callback_metrics.update(as_tensors(self.progress.metrics))
         # It was stopped in mid-validation, or has been made shorter.
@@ -146,6 +147,8 @@ class Conductor(Callback):
         wishes = {SAVE} if timeline.ends_epoch(done) or (every and done % every == 0) else set()
         wishes |= {END} if self._ending else set()
         alone_and_stopping = self.team.world == 1 and self.team.link.stop_requested
+        if self._task and lightning_loop.has_step_plateau(self._trainer):
+            due = True  # it reads this step's figures
         if due or wishes or timeline.validates(done) or alone_and_stopping:
             self._follow_up(self._pool(wishes))
 
@@ -182,6 +185,9 @@ class Conductor(Callback):
             if self.out_of_patience or self._trainer.should_stop:
                 wishes.add(END)
         whole = not validates or self.progress.validated_step == step
+        if self._task and whole:
+            in_epoch = (step - 1) % self.timeline.steps_per_epoch + 1
+            lightning_loop.step_plateau_schedulers(self._trainer, in_epoch)
         if self._task and self.timeline.ends_epoch(step) and whole:
             self._put_off = wishes
         else:
@@ -229,6 +235,7 @@ class Conductor(Callback):
         began, task = time.perf_counter(), self._trainer.lightning_module
         assert isinstance(task, Task)
         tensors, values = state.collect(self._trainer, self._average)
+        tensors |= metric_state.collect(task, self.team)
         network = f"{task.network_name}."
         header = Header(self.progress, task.given.classes, task.preprocessing(), network, values)
         masks = {state.WEIGHTS + name for name, it in task.named_buffers() if it.ndim > 1}

@@ -19,6 +19,10 @@ class _EpochLoop(_TrainingEpochLoop):
     def _should_check_val_fx(self, data_fetcher: Any) -> bool:
         return False  # the timeline decides, and a checkpoint may follow
 
+    def update_lr_schedulers(self, interval: str, update_plateau_schedulers: bool) -> None:
+        if interval != "step" or not update_plateau_schedulers:  # see step_plateau_schedulers
+            super().update_lr_schedulers(interval, update_plateau_schedulers)
+
     def _broadcast_sigterm_tensor(self) -> None:
         """It would wait for the device at every batch."""
 
@@ -55,6 +59,21 @@ def back_in(trainer: Trainer, epoch: int) -> Iterator[None]:
 
 def step_epoch_schedulers(trainer: Trainer) -> None:
     trainer.fit_loop.epoch_loop.update_lr_schedulers("epoch", update_plateau_schedulers=True)
+
+
+def has_step_plateau(trainer: Trainer) -> bool:
+    return any(
+        it.reduce_on_plateau and it.interval == "step" for it in trainer.lr_scheduler_configs
+    )
+
+
+def step_plateau_schedulers(trainer: Trainer, steps_in_epoch: int) -> None:
+    """Lightning would do it after the step's checkpoint, which would then lack it."""
+    loop = trainer.fit_loop.epoch_loop
+    batches = loop.batch_progress.current  # `frequency` goes by it, and a resume has yet to set it
+    ready, batches.ready = batches.ready, steps_in_epoch * trainer.accumulate_grad_batches
+    loop._update_learning_rates("step", update_plateau_schedulers=True)
+    batches.ready = ready
 
 
 def validate_now(trainer: Trainer) -> None:

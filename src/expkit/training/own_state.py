@@ -23,7 +23,11 @@ def collect(trainer: Trainer) -> str | None:
         state["callbacks"] = callbacks
     if schedulers := [each.scheduler.state_dict() for each in trainer.lr_scheduler_configs]:
         state["lr_schedulers"] = schedulers
+    state |= (shown := _shown(trainer))
+    for callback in callbacks_of(trainer):
+        callback.on_save_checkpoint(trainer, trainer.lightning_module, state)
     trainer.lightning_module.on_save_checkpoint(state)
+    state = {key: value for key, value in state.items() if key not in shown}
     if not state:
         return None
     torch.save(state, file := io.BytesIO())
@@ -40,14 +44,23 @@ def collect(trainer: Trainer) -> str | None:
 def restore(trainer: Trainer, text: str | None) -> None:
     if text is None:
         return
-    state = _read(text)
+    state = _read(text) | _shown(trainer)
     for callback in callbacks_of(trainer):
+        callback.on_load_checkpoint(trainer, trainer.lightning_module, state)
         if own := state.get("callbacks", {}).get(callback.state_key):
             callback.load_state_dict(own)
     schedulers = state.get("lr_schedulers", [])
     for each, saved in zip(trainer.lr_scheduler_configs, schedulers, strict=True):
         each.scheduler.load_state_dict(saved)
     trainer.lightning_module.on_load_checkpoint(state)
+
+
+def _shown(trainer: Trainer) -> dict[str, Any]:
+    """What hooks expect to find in a checkpoint, and expkit saves in its own way."""
+    task: Any = trainer.lightning_module
+    counts = {"epoch": trainer.current_epoch, "global_step": trainer.global_step}
+    network = dict(task.named_modules()).get(task.network_name, task)
+    return counts | {"state_dict": network.state_dict()}
 
 
 def _read(text: str) -> dict[str, Any]:

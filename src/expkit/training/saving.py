@@ -53,7 +53,8 @@ class Saver:
             pending.result()
 
     def _copy(self, name: str, tensor: Tensor) -> Tensor:
-        if name in self._copies:  # reused, since fresh memory costs more than the copy
+        # Reused, since fresh memory costs more than the copy.
+        if name in self._copies and self._copies[name].shape == tensor.shape:
             local_part(self._copies[name]).copy_(local_part(tensor.detach()))
         else:
             self._copies[name] = tensor.detach().to("cpu", copy=True)
