@@ -140,6 +140,16 @@ def test_doctor_passes(job, strategy):
 
 @slow
 @pytest.mark.xla
+def test_xla_calls_a_modules_clipping_hook(tmp_path):
+    data = ["dataset=custom", "task.dataset._target_=own_code.Points", "data.batch_size=6"]
+    module = ["task=lightning", "model._target_=own_code.Frozen", "trainer.max_epochs=2"]
+    run(tmp_path, "xla", *data, *module, "hardware=cpu", "hardware.devices=2")
+    first, second = (row["val/loss"] for row in at(tmp_path).metrics() if "val/loss" in row)
+    assert first == second
+
+
+@slow
+@pytest.mark.xla
 def test_xla_shards_and_neither_compiles_nor_fetches_at_each_step(tmp_path, job, single):
     long = ["trainer.max_epochs=1", "data.batch_size=2"]
     shards = "strategy.args.shard_parameters=true"

@@ -7,7 +7,6 @@ import pytest
 from lightning import Trainer
 from lightning.fabric.plugins.precision import precision
 from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
-from lightning.pytorch.plugins import Precision
 from lightning.pytorch.strategies import Strategy
 
 from expkit import InputError
@@ -36,7 +35,7 @@ def test_the_private_methods_that_expkit_overrides_exist():
     """After a renaming, an override would silently never be called."""
     ours = {name for name, it in vars(_EpochLoop).items() if inspect.isfunction(it)}
     assert ours and ours <= set(dir(_TrainingEpochLoop))
-    assert hasattr(Strategy, "_setup_model") and hasattr(Precision, "_clip_gradients")
+    assert hasattr(Strategy, "_setup_model")
 
 
 @pytest.mark.parametrize(

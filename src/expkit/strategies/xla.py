@@ -1,7 +1,6 @@
 """One program over all of a TPU's devices: XLA's SPMD, with each batch sharded."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +16,8 @@ from lightning.pytorch.plugins import Precision
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from lightning.pytorch.utilities import find_shared_parameters, set_shared_parameters
 from lightning_utilities import apply_to_collection
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor
+from torchmetrics import Metric
 
 from expkit.data.batches import Batch
 from expkit.strategies.placement import Placement
@@ -63,6 +62,9 @@ class Spmd(SingleDeviceStrategy):
         set_shared_parameters(self.model, tied)
         for weight in self.model.parameters():
             self._shard(weight)
+        for part in self.model.modules():
+            if isinstance(part, Metric):  # it sees the global batch, and gloo takes no XLA tensor
+                part.distributed_available_fn = lambda: False
 
     def setup_optimizers(self, trainer: Trainer) -> None:
         super().setup_optimizers(trainer)
@@ -132,19 +134,3 @@ class _Precision(Precision):
 
     def forward_context(self) -> Any:
         return torch.autocast("xla", torch.bfloat16, enabled=self.precision == "bf16-mixed")
-
-    def _clip_gradients(
-        self,
-        model: nn.Module,
-        optimizer: Optimizer,  # type: ignore[override]
-        clip_val: float | None = None,
-        gradient_clip_algorithm: Any = None,
-    ) -> None:
-        """In place of the task's, whose multi-tensor kernels XLA lacks."""
-        clip: Callable[..., Any] = (
-            nn.utils.clip_grad_value_
-            if gradient_clip_algorithm == "value"
-            else nn.utils.clip_grad_norm_
-        )
-        if clip_val:
-            clip(list(self.main_params(optimizer)), clip_val, foreach=False)

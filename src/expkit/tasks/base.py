@@ -208,4 +208,5 @@ class Task(LightningModule):
         if gradient_clip_algorithm == "value":
             nn.utils.clip_grad_value_(parameters, gradient_clip_val, foreach=False)
         else:
-            nn.utils.clip_grad_norm_(parameters, gradient_clip_val, foreach=True)
+            together = parameters[0].device.type != "xla"  # which has no multi-tensor kernels
+            nn.utils.clip_grad_norm_(parameters, gradient_clip_val, foreach=together)
