@@ -191,3 +191,14 @@ def test_the_cache_stops_growing_when_others_take_the_memory(monkeypatch):
 def test_the_automatic_capacity_leaves_room(monkeypatch, free, capacity):
     monkeypatch.setattr(resources, "free_memory", lambda: free)
     assert auto_capacity() == capacity
+
+
+def test_small_arrays_that_are_alike_come_as_one():
+    cache, rng = DecodedCache(None, 6, MB), np.random.default_rng(0)
+    items = [rng.integers(999, size=shape) for shape in [(3, 5)] * 4 + [(5, 3)]]
+    for i in (2, 0, 4, 3, 1):
+        cache.put(i, items[i])
+    stacked = cache.stack(np.array([3, 0, 1]))
+    np.testing.assert_array_equal(stacked, [items[3], items[0], items[1]], strict=True)
+    assert cache.stack(np.array([0, 4])) is None  # another shape
+    assert cache.stack(np.array([0, 5])) is None  # not kept

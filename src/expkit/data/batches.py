@@ -98,6 +98,11 @@ class Split:
     def undecoded(self, ids: np.ndarray) -> np.ndarray:
         return ids if self.cache is None else ids[~self.cache.has(ids + self.cache_offset)]
 
+    def stacked(self, ids: np.ndarray) -> np.ndarray | None:
+        if self.cache is None or MASKED in ids:
+            return None
+        return self.cache.stack(ids + self.cache_offset)
+
 
 class BatchMaker:
     def __init__(self, split: Split, seed: int) -> None:
@@ -111,13 +116,18 @@ class BatchMaker:
         split, began = self._split, time.perf_counter()
         view: Any = split.view
         batch = Batch({}, ticket, 0, on_device=getattr(view, "on_device", None))
+        items: Any
         if self._sourced:
             items = self._fill_from(view, batch)
         else:
-            ids, rng = enumerate(ticket.ids.tolist()), self._randomness(ticket)
-            items = [self._item(i, fetched, batch, slot, rng) for slot, i in ids]
+            rng = self._randomness(ticket)
+            if (items := split.stacked(ticket.ids)) is None:
+                ids = enumerate(ticket.ids.tolist())
+                items = [self._item(i, fetched, batch, slot, rng) for slot, i in ids]
             batch.tensors = view.collate(items, rng)
-        present = np.array([item is not None for item in items])
+        present = np.ones(len(items), bool)
+        if isinstance(items, list):
+            present[[slot for slot, item in enumerate(items) if item is None]] = False
         batch.samples = int(present.sum())
         batch.tensors["labels"] = np.where(present, split.index.labels[ticket.ids], 0).astype(int)
         batch.tensors["weights"] = present.astype(np.float32)
@@ -181,12 +191,15 @@ class BatchMaker:
         return cast(Cropping, self._split.view).finish(sample, rng)
 
     def _randomness(self, ticket: Ticket) -> Generators:
-        keys = [seeds.derive(self._seed, "augment", ticket.epoch, half) for half in (0, 1)]
-        high, low = (seeds.scramble(ticket.ids, key).tolist() for key in keys)
+        halves: list[list[int]] = []  # left empty by a view that draws nothing
         while len(self._generators) < len(ticket.ids):
             self._generators.append(np.random.Generator(np.random.PCG64(0)))
 
         def rng(i: int) -> np.random.Generator:
+            if not halves:
+                keys = (seeds.derive(self._seed, "augment", ticket.epoch, half) for half in (0, 1))
+                halves.extend(seeds.scramble(ticket.ids, key).tolist() for key in keys)
+            high, low = halves
             # Setting a state is ten times quicker than seeding a new generator.
             self._generators[i].bit_generator.state = {
                 "bit_generator": "PCG64",

@@ -22,6 +22,7 @@ _SAMPLES, _CAPACITY, _USED = range(3)
 _TABLE_START = 64
 _ENTRY = struct.Struct("<4s5I8x")  # dtype, number of dimensions, and up to four sizes
 _ALIGNMENT = 16
+_SMALL = 16 << 10  # bytes, below which finding an array costs more than copying it
 _CHECK_EVERY = 16 << 20  # bytes of growth between looks at the free memory
 _LEAST_SPARE = 512 << 20
 
@@ -82,6 +83,21 @@ class DecodedCache:
             return None
         dtype, dimensions, *sizes = _ENTRY.unpack_from(self._entries, position)
         return np.ndarray(sizes[:dimensions], dtype.rstrip(), self._entries, position + _ENTRY.size)
+
+    def stack(self, ids: np.ndarray) -> np.ndarray | None:
+        """All the arrays as one, if they are kept, alike, and so small that this saves time."""
+        first, positions = self.get(int(ids[0])), self._positions[ids]
+        if first is None or first.nbytes > _SMALL or not positions.all():
+            return None
+        size = _ENTRY.size + first.nbytes
+        if positions.max() + size > len(self._entries):
+            return None
+        windows = (len(self._entries) - size + 1, size)
+        rows = np.ndarray(windows, np.uint8, self._entries, strides=(1, 1))
+        headers = rows[positions, : _ENTRY.size]
+        if (headers != headers[0]).any():
+            return None
+        return rows[positions, _ENTRY.size :].view(first.dtype).reshape(len(ids), *first.shape)
 
     def put(self, i: int, array: np.ndarray) -> None:
         """Keeps numbers in up to four dimensions, unless the cache is full or memory is short."""

@@ -60,7 +60,10 @@ class Loader:
             workers, pin = self._plumbing.workers, self._plumbing.pin_memory
             self._trays = [Trays() for _ in range(workers + 1)]  # the last is the fetcher's
             maker = _Maker(BatchMaker(self._split, self._seed), self._trays)
-            self._stream = _processes(maker, workers, pin, self._parcels())
+            if workers or pin:
+                self._stream = _processes(maker, workers, pin, self._parcels())
+            else:
+                self._stream = map(maker.__getitem__, self._parcels())
         return self._stream
 
     def __len__(self) -> int:

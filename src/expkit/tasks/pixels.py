@@ -59,5 +59,6 @@ class Pixels(nn.Module):
         width = pictures.shape[2]
         # By whole rows, since a last dimension of 3 is too short to vectorise.
         rows = pictures.flatten(2).to(self.scale.dtype)
-        rows = rows.mul_(self.scale.repeat(width)).add_(self.shift.repeat(width))
+        scale, shift = (it.expand(width, 3).flatten() for it in (self.scale, self.shift))
+        rows = rows.mul_(scale).add_(shift)
         return rows.view(pictures.shape).permute(0, 3, 1, 2).contiguous(memory_format=self.layout)

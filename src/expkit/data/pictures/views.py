@@ -61,7 +61,7 @@ class TrainView:
         augment = self.augment
         changes = augment.flip or self._transform or POLICIES[augment.policy] or augment.erase
         if not (self.crops_at_random or changes):
-            return _batch(items, self.size, lambda i, pixels: pixels)
+            return _unchanged(items, self.size)
 
         def view(i: int, item: np.ndarray | Finished) -> np.ndarray:
             return item.pixels if isinstance(item, Finished) else self._augmented(item, rng(i))
@@ -116,7 +116,13 @@ class EvalView:
         return np.ascontiguousarray(centre)
 
     def collate(self, items: Items, rng: Generators) -> dict[str, np.ndarray]:
-        return _batch(items, self.size, lambda i, pixels: pixels)
+        return _unchanged(items, self.size)
+
+
+def _unchanged(items: Items, size: int) -> dict[str, np.ndarray]:
+    if isinstance(items, np.ndarray):
+        return {"images": items}
+    return _batch(items, size, lambda i, pixels: pixels)
 
 
 def _batch(
