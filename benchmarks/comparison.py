@@ -68,8 +68,9 @@ class Comparison:
 
     def run(self, repeats, tuned, tune=True):
         """Interleaves the contenders. `tuned` keeps their best settings between invocations."""
-        for _ in range(1 if self.single_shot else repeats):
-            for it in (it for it in self.contenders if not it.failure):
+        for turn in range(1 if self.single_shot else repeats):
+            # Back and forth, since a run inherits the state in which the last one left the memory.
+            for it in (it for it in self.contenders[:: (-1) ** turn] if not it.failure):
                 key = f"{self.title}: {it.name}: {it.choices}"
                 try:
                     if tune and it.choices and key not in tuned:

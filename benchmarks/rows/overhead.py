@@ -80,7 +80,9 @@ def bucket_training(inputs):
                 ours(partial(epoch, f"{layout}_gcs", pattern)),
                 Contender("expkit, local", partial(epoch, f"{layout}_local", pattern)),
             ]
-            yield Comparison(f"ResNet-18's first epoch from the bucket, {layout}", "s", contenders)
+            title = f"ResNet-18's first epoch from the bucket, {layout}"
+            near = Target("at most 1.05x local", lambda it: it[OURS] <= 1.05 * it["expkit, local"])
+            yield Comparison(title, "s", contenders, [near])
 
 
 def checkpoints(inputs):

@@ -36,9 +36,13 @@ def _on_files(folder, epochs):
 
 
 def first_epoch(inputs):
-    """Of two, so that expkit pays for filling its decoded cache, as it does by default."""
+    """Of two, so that expkit pays for filling its decoded cache. A run of one keeps none."""
     folder = inputs.files()
-    contenders = [ours(lambda: rate(probe(folder, 2).epochs[:1])), *_on_files(folder, 1)]
+    contenders = [
+        ours(lambda: rate(probe(folder, 2).epochs[:1])),
+        ours(lambda: rate(probe(folder, 1).epochs), "expkit, in a run of one epoch"),
+        *_on_files(folder, 1),
+    ]
     yield Comparison(
         "first epoch, local JPEGs", UNIT, contenders, [times(1.7, STOCK), times(1, BEST)]
     )

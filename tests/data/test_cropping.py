@@ -64,7 +64,7 @@ def stored(root, layout):
 def epochs(root, layout, view, capacity=0, count=3):
     index = indexed(root, layout).splits["train"]
     cache = DecodedCache(None, len(index), capacity) if capacity else None
-    make, ids = BatchMaker(Split(index, local_store(root), view, cache), 0), np.arange(len(index))
+    make, ids = BatchMaker(Split(index, local_store(root), cache), view, 0), np.arange(len(index))
     return [make(Ticket(ids, ids, epoch), {}).received() for epoch in range(count)]
 
 

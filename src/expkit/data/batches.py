@@ -91,7 +91,6 @@ class Split:
 
     index: Index
     store: Store
-    view: View | Source
     cache: DecodedCache | None = None
     cache_offset: int = 0  # the splits share one cache
 
@@ -105,16 +104,16 @@ class Split:
 
 
 class BatchMaker:
-    def __init__(self, split: Split, seed: int) -> None:
-        self._split, self._seed = split, seed
+    def __init__(self, split: Split, view: View | Source, seed: int) -> None:
+        self._split, self._view, self._seed = split, view, seed
         self._generators: list[np.random.Generator] = []
-        self._sourced = isinstance(split.view, Source)
-        self._crops = isinstance(split.view, Cropping) and split.view.crops_at_random
+        self._sourced = isinstance(view, Source)
+        self._crops = isinstance(view, Cropping) and view.crops_at_random
 
     def __call__(self, ticket: Ticket, fetched: dict[int, memoryview]) -> Batch:
         """Samples that are neither decoded nor in `fetched` are read here."""
         split, began = self._split, time.perf_counter()
-        view: Any = split.view
+        view: Any = self._view
         batch = Batch({}, ticket, 0, on_device=getattr(view, "on_device", None))
         items: Any
         if self._sourced:
@@ -177,7 +176,7 @@ class BatchMaker:
 
     def _decoded(self, i: int, data: bytes | memoryview) -> np.ndarray:
         split = self._split
-        item = cast(View, split.view).decode(data)
+        item = cast(View, self._view).decode(data)
         if split.cache:
             split.cache.put(i + split.cache_offset, item)
         return item
@@ -188,7 +187,7 @@ class BatchMaker:
         if self._split.cache and self._split.cache.growing:
             with suppress(BadSample):  # the crop may miss the damage, as it would with no cache
                 sample = self._decoded(i, data)
-        return cast(Cropping, self._split.view).finish(sample, rng)
+        return cast(Cropping, self._view).finish(sample, rng)
 
     def _randomness(self, ticket: Ticket) -> Generators:
         halves: list[list[int]] = []  # left empty by a view that draws nothing

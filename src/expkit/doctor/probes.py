@@ -139,7 +139,7 @@ def data(assignment: Assignment, team: Team) -> tuple[str, Needs]:
     timeline = Timeline.of(config.trainer, samples, config.data.batch_size, False)
     task = assembly.task(timeline)
     began = time.perf_counter()
-    batch = assembly.train_loader(task, timeline, 0).next()
+    batch = assembly.loader(assembly.train_supply(timeline, 0), task, training=True).next()
     seconds = max(team.gather(time.perf_counter() - began))
     if len(batch.bad) > config.data.max_bad_samples:
         name, why = next(iter(batch.bad.items()))

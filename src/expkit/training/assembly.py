@@ -100,9 +100,8 @@ class Assembly(Feeding):
             for ids, fetch, *_ in evaluation_tickets(count, size, team.rank, team.world)
         ]
         # The decoded cache has one place for each sample, which the training view takes.
-        split = self._split(task.reference, task, reused=False, training=False)
         stream = partial(itertools.chain, *[tickets] * passes)
-        loader = Loader(split, stream, len(tickets), self.config.seed, self._plumbing)
+        loader = self.loader(self._supply(task.reference, stream, len(tickets), reused=False), task)
         loader.start()
         return loader
 

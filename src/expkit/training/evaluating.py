@@ -58,7 +58,7 @@ def trained_task(
 
 
 def score(assembly: Assembly, task: Task, split: str, scorer: Scorer) -> None:
-    loader = assembly.evaluation_loader(split, task)
+    loader = assembly.loader(assembly.evaluation_supply(split), task)
     loader.start()
     scorer.reference = assembly.reference_loader(task)
     assembly.trainer([scorer]).validate(task, loader, verbose=False)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 
 from lightning import Callback
 from lightning.pytorch.loggers.logger import DummyLogger
@@ -12,6 +13,7 @@ from expkit import targets
 from expkit.config.schema import to_record
 from expkit.data.batches import Batch
 from expkit.data.loader import Loader
+from expkit.data.supply import Supply
 from expkit.errors import ExpkitError
 from expkit.runs import checkpoints
 from expkit.runs.assignment import Assignment, Line
@@ -78,16 +80,22 @@ class _Run:
 
     def train(self) -> None:
         config, timeline = self.config, self.timeline
+        sanity = 0 if self.resumed else config.trainer.num_sanity_val_steps
+        supply = self.assembly.train_supply(timeline, self.progress.step)
+        validation_supply = self._validation_supply(sanity)
+        if config.run.probe != "input":  # which times the fetching from its start
+            # Bytes arrive while the model is built, and no fetcher holds a copy of its weights.
+            for each in filter(None, (supply, validation_supply)):
+                each.start()
         self.task = task = self._task()
-        loader = self.assembly.train_loader(task, timeline, self.progress.step)
+        loader = self.assembly.loader(supply, task, training=True)
         conductor = self._conductor(loader)
         if config.run.probe == "input":
             self._record_config(conductor.logbook)
             _probe_input(loader, conductor)
             return
         loader.start()
-        sanity = 0 if self.resumed else config.trainer.num_sanity_val_steps
-        validation = self._validation_loader(sanity, conductor.scorer)
+        validation = self._validation_loader(validation_supply, conductor.scorer)
         self._record_config(conductor.logbook)
         # As in Lightning, users' code finds a logger on every rank, and only rank 0's writes.
         loggers = (conductor.logbook and conductor.logbook.loggers) or [DummyLogger()]
@@ -154,15 +162,27 @@ class _Run:
             task.weights_loaded()
         return task
 
-    def _validation_loader(self, sanity: int, scorer: Scorer) -> Loader | None:
+    @cached_property
+    def _validations_left(self) -> int:
         timeline, first = self.timeline, self.progress.step
-        if not timeline.has_validation:
-            return None
         steps = range(first + (self.progress.validated_step == first), timeline.total_steps + 1)
-        passes, limit = sum(map(timeline.validates, steps)), self.config.trainer.limit_val_batches
-        loader = self.assembly.evaluation_loader("val", self.task, passes, limit, sanity)
+        return sum(map(timeline.validates, steps))
+
+    def _validation_supply(self, sanity: int) -> Supply | None:
+        if not self.timeline.has_validation:
+            return None
+        limit = self.config.trainer.limit_val_batches
+        return self.assembly.evaluation_supply("val", self._validations_left, limit, sanity)
+
+    def _validation_loader(self, supply: Supply | None, scorer: Scorer) -> Loader | None:
+        if not supply:
+            return None
+        loader, limit = (
+            self.assembly.loader(supply, self.task),
+            self.config.trainer.limit_val_batches,
+        )
         loader.start()
-        scorer.reference = self.assembly.reference_loader(self.task, passes, limit)
+        scorer.reference = self.assembly.reference_loader(self.task, self._validations_left, limit)
         return loader
 
     def _conductor(self, loader: Loader) -> Conductor:

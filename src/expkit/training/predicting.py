@@ -22,7 +22,7 @@ def predict(assignment: Assignment, team: Team) -> dict[str, str]:
     (name,) = assignment.indexes
     assembly, task = assigned(assignment, team, assignment.options["for_task"])
     task.top = assignment.options["top"]
-    loader = assembly.evaluation_loader(name, task)
+    loader = assembly.loader(assembly.evaluation_supply(name), task)
     loader.start()
     part = assignment.options["parts"][team.rank]
     with open(part, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
