@@ -38,7 +38,7 @@ def _life(inputs, title, job, predict=None, shards=None, example=None, steps=20,
             "report": ["report", "run"],
             "status": ["status", "run"],
             "logs": ["logs", "run"],
-            "doctor": ["doctor", *cli],
+            "doctor": learns and ["doctor", *cli],
             "shard": shards and ["shard", *cli],
             "train from shards": shards and ["train", *cli, "data=wds_local", "run.dir=sharded"],
         }

@@ -60,7 +60,7 @@ RULES = [
     Rule(r"^train --config-dir examples/extending", SHORT),
     Rule(r"^train dataset=image_folder .*init_from", PHOTOS, "model.init_from=null"),
     Rule(r"^train dataset=image_folder", PHOTOS),
-    Rule(r"^train -m hydra/sweeper=optuna", f"{SHORT} hydra.sweeper.n_trials=2", None),
+    Rule(r"^train -m hydra/sweeper=optuna", f"{SHORT} hydra.sweeper.n_trials=2"),
     Rule(r"^train data.workers=", f"{SHORT} {TWO_JOBS}", "data.workers=0"),
     Rule(r"^train run.profile_steps", "trainer.max_steps=12"),
     Rule(r"^train run.dir=nightly", f"trainer.max_steps=6 {NO_BOUNDS}"),

@@ -102,4 +102,5 @@ def test_a_bucket_is_written_to_and_left_empty(failures):
 
 def test_a_wrong_config_is_refused_before_any_check(capsys):
     assert main(["doctor", "strategy=single", "hardware.devices=2"]) == 2
+    assert main(["doctor", "task=command", "task.run=pwd"]) == 2
     assert capsys.readouterr().out == ""

@@ -12,12 +12,17 @@ from expkit.config.machine import this_machine
 from expkit.config.secrets import scrub
 from expkit.config.settle import settle
 from expkit.doctor.examination import examine
+from expkit.errors import InputError
+from expkit_launchers.jobs import is_command
 
 configure = add_overrides
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = settle(Composer(arguments.config_dir).config(arguments.overrides), this_machine())
+    request = Composer(arguments.config_dir).config(arguments.overrides)
+    if is_command(request):
+        raise InputError("task=command has no ranks or data to check; try it with run.dry=true.")
+    config = settle(request, this_machine())
     findings = []
     for finding in examine(config):
         findings.append(finding)

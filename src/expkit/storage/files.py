@@ -95,7 +95,7 @@ class Files(Backend):
         try:
             with _explained("write", place):
                 os.makedirs(os.path.dirname(place), exist_ok=True)
-                file = open(partial, "wb")  # noqa: SIM115
+                file = open(partial, "wb", buffering=1 << 20)  # noqa: SIM115
             with _explained("write", place, only=(errno.ENOSPC, errno.EDQUOT)), file:
                 yield file
             with _explained("write", place):

@@ -42,7 +42,12 @@ def write_records(
 
     A prompt keeps its end, and gets no special token.
     """
-    tokenizer, texts = vocabulary.tokenizer, iter(texts)
+
+    def encode(parts: list[Any], most: int) -> list[Any]:
+        vocabulary.tokenizer.enable_truncation(most, direction="left" if prompts else "right")
+        return vocabulary.tokenizer.encode_batch_fast(parts, add_special_tokens=not prompts)
+
+    texts = iter(texts)
     keys, labels, ends = [], array("i"), array("q", [0])
     seen, cut, empty = {"": 0}, 0, 0
     draft = path.with_suffix(".draft")
@@ -50,12 +55,12 @@ def write_records(
         with draft.open("wb") as file:
             while some := list(islice(texts, _AT_ONCE)):
                 parts = [it.parts[0] if len(it.parts) == 1 else tuple(it.parts) for it in some]
-                tokenizer.no_truncation()
-                whole = tokenizer.encode_batch_fast(parts, add_special_tokens=not prompts)
-                tokenizer.enable_truncation(length, direction="left" if prompts else "right")
-                for text, part, encoding in zip(some, parts, whole, strict=True):
+                probed = encode(parts, length + 1)  # one more, to tell which texts are longer
+                over = [it for it, found in zip(parts, probed, strict=True) if len(found) > length]
+                shortened = iter(encode(over, length))
+                for text, encoding in zip(some, probed, strict=True):
                     if long := len(encoding) > length:
-                        (encoding,) = tokenizer.encode_batch_fast([part], False, not prompts)
+                        encoding = next(shortened)
                     numbers = [len(encoding), long, *encoding.ids, *encoding.type_ids]
                     file.write(np.array(numbers, "<i4").tobytes() + json.dumps(text.kept).encode())
                     ends.append(file.tell())
