@@ -33,7 +33,7 @@ def test_contenders_take_turns_and_a_peer_runs_at_its_best_settings(bench):
     comparison = bench.Comparison("input", "pictures/s", contenders, targets)
     comparison.run(3, tuned)
     assert list(tuned.values()) == [{"workers": 4, "copy": "marked"}]
-    assert calls[-4:] == ["expkit", "peer"] * 2
+    assert calls[-4:] == ["peer", "expkit", "expkit", "peer"]
     assert (comparison.lead(bench.BEST), comparison.lead("stock")) == (1.5, 12)
     assert list(comparison.verdicts().values()) == ["met", "MISSED"]
 

@@ -32,6 +32,11 @@ def delimited_rows(
     delimiter = max(DELIMITERS, key=fit)
     headers = [line for line in preview if is_header(line.split("\t"))]
     literal = delimiter == "\t" and _has_stray_quotes(lines(), headers or preview)
+    if literal and (line := _quoted_line_break(lines)):
+        raise InputError(
+            f"{where}, line {line}: the quotes here either hold a cell of two lines, or are "
+            "part of the text of two rows. Save the table as CSV, which tells those apart."
+        )
     reader = csv.reader(
         lines(),
         delimiter=delimiter,
@@ -67,3 +72,22 @@ def _has_stray_quotes(lines: Iterable[str], typical: list[str]) -> bool:
             except csv.Error:
                 stray = True
     return stray
+
+
+def _quoted_line_break(lines: Lines) -> int:
+    """Where a cell first spans lines, if all of the text also reads well with quotes; else 0."""
+    reader, again = csv.reader(lines(), delimiter="\t", strict=True), lines()
+    first, read, widths = 0, 0, set()
+    try:
+        for row in reader:
+            written = list(islice(again, reader.line_num - read))
+            if '"' in "".join(row) and '""' not in "".join(written):
+                return 0  # a writer that quotes cells would have doubled it
+            if len(written) > 2:
+                return 0  # the cell would hold whole rows
+            first = first or (read + 1 if len(written) > 1 else 0)
+            read = reader.line_num
+            widths |= {len(row)} - {0, 1}  # those are empty rows and titles
+    except csv.Error:
+        return 0
+    return first if len(widths) == 1 else 0
