@@ -101,7 +101,7 @@ def write_shards(
     if marker.missed:
         notes.append(
             f"{JPEGTRAN} is not installed, so {marker.missed:,} JPEGs were copied without restart "
-            "markers, and training will take about 1.5 times as long to decode them. Install "
+            "markers, and training will take about 1.4 times as long to decode them. Install "
             "libjpeg-turbo-progs (apt) or libjpeg-turbo (conda), and run this again."
         )
     written = {

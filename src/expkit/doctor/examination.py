@@ -57,7 +57,7 @@ def examine(config: Config) -> Iterator[Finding]:
                 yield Finding(check, "skip", "It needs working ranks.")
         yield _finding("data", trial.data)
         yield _finding("/dev/shm", host.shared_memory)
-        yield _finding("disk", host.disk, config, trial.needs)
+        yield _finding("disk", host.disk, config, trial.checkpoint_bytes)
 
 
 @contextlib.contextmanager
@@ -97,7 +97,7 @@ class _Trial:
         self.config.data.decoded_cache_gb = 0
         self.config.data.batch_size //= self.config.hardware.nodes  # this host's part alone
         self.config.hardware.nodes = 1
-        self.needs = host.Needs()
+        self.checkpoint_bytes = 0  # until the data's check has built the model
 
     def on_ranks(self, check: str) -> str:
         config, folder = copy.deepcopy(self.config), RunFolder.at(str(self.scratch / check))
@@ -109,7 +109,7 @@ class _Trial:
         check_storage(config.storage, config.dataset.path, bool(config.dataset.maker))
         with staged(config, folder, self.scratch, cold=False) as data:
             assignment = Assignment(config, folder, data.store, data.indexes)
-            text, self.needs = self._launch("data", assignment)
+            text, self.checkpoint_bytes = self._launch("data", assignment)
         return text
 
     def _launch(self, probe: str, assignment: Assignment) -> Any:

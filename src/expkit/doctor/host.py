@@ -8,7 +8,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from importlib import metadata
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -21,12 +20,6 @@ from expkit.storage.opening import store_at
 LEAST_DISK = 500 * 10**6
 LEAST_SHARED = 10**6
 _CORE = ("expkit", "torch", "torchvision", "lightning")
-
-
-class Needs(NamedTuple):
-    """In bytes, as far as they are known."""
-
-    checkpoint: int = 0
 
 
 def versions() -> str:
@@ -84,9 +77,9 @@ def shared_memory() -> str:
     return f"{_size(free)} free"
 
 
-def disk(config: Config, needs: Needs) -> str:
+def disk(config: Config, checkpoint_bytes: int) -> str:
     # Beside those that are kept, there are the best and the one being written.
-    kept = needs.checkpoint * (config.checkpoint.keep + 2) * config.trainer.enable_checkpointing
+    kept = checkpoint_bytes * (config.checkpoint.keep + 2) * config.trainer.enable_checkpointing
     said = []
     for key, place in (_places(config) | {"TMPDIR": tempfile.gettempdir()}).items():
         if places.is_url(place) or key == "run.status_dir":

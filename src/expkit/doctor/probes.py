@@ -9,7 +9,6 @@ import torch
 from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 
-from expkit.doctor.host import Needs
 from expkit.errors import ExpkitError, InputError
 from expkit.runs.assignment import Assignment
 from expkit.runs.journal import read_journal
@@ -133,7 +132,8 @@ def strategy(assignment: Assignment, team: Team) -> str:
     return f"{config.strategy.name} in {config.hardware.precision} took a correct step"
 
 
-def data(assignment: Assignment, team: Team) -> tuple[str, Needs]:
+def data(assignment: Assignment, team: Team) -> tuple[str, int]:
+    """What was found, and the bytes of one checkpoint."""
     config, assembly = assignment.config, Assembly(assignment, team)
     samples = len(assembly.indexes["train"])
     timeline = Timeline.of(config.trainer, samples, config.data.batch_size, False)
@@ -149,4 +149,4 @@ def data(assignment: Assignment, team: Team) -> tuple[str, Needs]:
     where = "an emulated bucket" if assignment.store.emulated else assignment.store.url
     where = f"dataset={config.dataset.name}" if config.dataset.maker else where
     text = f"each rank read a batch of {batch.samples} in {seconds:.2f} s, from {where}"
-    return f"{text} ({samples:,} training samples)", Needs(saved)
+    return f"{text} ({samples:,} training samples)", saved

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from expkit import seeds
 from expkit.config.tasks.language_model import LanguageModelConfig
-from expkit.data.batches import Batch, View
+from expkit.data.batches import Batch, Generators, View
 from expkit.data.text.records import RecordView
 from expkit.data.text.token_files import token_width
 from expkit.errors import InputError
@@ -109,8 +109,6 @@ class WindowView:
     def decode(self, data: bytes | memoryview) -> np.ndarray:
         return np.frombuffer(data, self._empty.dtype)
 
-    def collate(
-        self, items: Sequence[np.ndarray | None], rng: Callable[[int], np.random.Generator]
-    ) -> dict[str, np.ndarray]:
+    def collate(self, items: Sequence[np.ndarray | None], rng: Generators) -> dict[str, np.ndarray]:
         windows = [self._empty if item is None else item for item in items]
         return {"tokens": np.stack(windows).astype(np.int64)}

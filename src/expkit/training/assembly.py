@@ -99,8 +99,8 @@ class Assembly(Feeding):
             Ticket(np.where(ids == MASKED, MASKED, ids * whole // count), fetch * whole // count)
             for ids, fetch, *_ in evaluation_tickets(count, size, team.rank, team.world)
         ]
-        # The decoded cache has one place for each sample, which the training view takes.
         stream = partial(itertools.chain, *[tickets] * passes)
+        # The decoded cache has one place for each sample, which the training view takes.
         loader = self.loader(self._supply(task.reference, stream, len(tickets), reused=False), task)
         loader.start()
         return loader

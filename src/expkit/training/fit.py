@@ -177,11 +177,9 @@ class _Run:
     def _validation_loader(self, supply: Supply | None, scorer: Scorer) -> Loader | None:
         if not supply:
             return None
-        loader, limit = (
-            self.assembly.loader(supply, self.task),
-            self.config.trainer.limit_val_batches,
-        )
+        loader = self.assembly.loader(supply, self.task)
         loader.start()
+        limit = self.config.trainer.limit_val_batches
         scorer.reference = self.assembly.reference_loader(self.task, self._validations_left, limit)
         return loader
 
