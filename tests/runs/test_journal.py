@@ -73,3 +73,10 @@ def test_the_last_line_is_the_latest_whole_one(store):
     with Journal(store, "log") as log:
         log.write("".join(f"{i}\n" for i in range(60)) + "cut sho")
     assert last_line(store, "log") == b"59"
+
+
+def test_a_save_that_outlives_the_journal_can_still_flush_it(store):
+    with Journal(store, "log") as log:
+        log.write("a\n")
+    log.flush()
+    assert read_journal(store, "log") == b"a\n"

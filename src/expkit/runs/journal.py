@@ -8,6 +8,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterator
+from io import FileIO
 from pathlib import Path
 from types import TracebackType
 
@@ -94,16 +95,15 @@ class Journal:
 
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._name = store, name
-        self._file: int | None = None
-        self._closed = threading.Event()
+        self._file: FileIO | None = None
+        self._closed, self._flushing = threading.Event(), threading.Lock()
         self._number = _last_piece(store, name)  # also on a disk, in a copy of a bucket's folder
         if path := local_path(store, _piece_name(name, self._number)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            self._file = FileIO(path, "a")
             return
         self._piece = store.get(_piece_name(name, self._number)) or b""
         self._waiting: list[bytes] = []
-        self._uploading = threading.Lock()
         threading.Thread(target=self._upload_regularly, daemon=True).start()
 
     def write(self, text: str) -> None:
@@ -112,24 +112,30 @@ class Journal:
             self._waiting.append(data)
             return
         while data:
-            data = data[os.write(self._file, data) :]
+            data = data[self._file.write(data) :]
 
     def flush(self) -> None:
-        """Returns once all that was written would survive the loss of this machine."""
-        if self._file is not None:
-            os.fsync(self._file)
-            return
-        with self._uploading:
-            count = len(self._waiting)
-            data = b"".join(self._waiting[:count])
-            self._waiting[:count] = [data]
-            while data:
-                if not (part := self._next_part(data)):
-                    self._number, self._piece = self._number + 1, b""
-                    continue
-                self._store.write(_piece_name(self._name, self._number), self._piece + part)
-                self._piece += part
-                self._waiting[0] = data = data[len(part) :]
+        """Returns once all that was written would survive the loss of this machine.
+
+        Any thread may call it, also during or after the closing.
+        """
+        with self._flushing:
+            if self._file is None:
+                self._upload()
+            elif not self._file.closed:
+                os.fsync(self._file)
+
+    def _upload(self) -> None:
+        count = len(self._waiting)
+        data = b"".join(self._waiting[:count])
+        self._waiting[:count] = [data]
+        while data:
+            if not (part := self._next_part(data)):
+                self._number, self._piece = self._number + 1, b""
+                continue
+            self._store.write(_piece_name(self._name, self._number), self._piece + part)
+            self._piece += part
+            self._waiting[0] = data = data[len(part) :]
 
     def _next_part(self, data: bytes) -> bytes:
         """What the piece has room for, in whole lines, so that no stale piece has half a row."""
@@ -153,7 +159,7 @@ class Journal:
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._closed.set()
-        if self._file is None:
-            self.flush()
-        else:
-            os.close(self._file)
+        self.flush()
+        if self._file is not None:
+            with self._flushing:
+                self._file.close()

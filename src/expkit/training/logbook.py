@@ -2,6 +2,7 @@
 
 import csv
 import io
+import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
 from types import TracebackType
@@ -21,6 +22,7 @@ class Logbook:
 
     def __init__(self, folder: RunFolder, logger: LoggerConfig, first_step: int) -> None:
         self._folder, self._stack = folder, ExitStack()
+        self._rewriting = threading.Lock()
         self._held: Row = {}  # the latest step's, which a validation may still add to
         self._rewrite([row for row in folder.metrics() if row["step"] < first_step])
         self._dashboard = Dashboard(folder, logger, first_step)
@@ -42,13 +44,15 @@ class Logbook:
             self._journal.write(self._text([row]))
             self._last_step = row["step"]
             return
-        self._stack.close()
-        rows = {old["step"]: old for old in self._folder.metrics()}
-        self._rewrite(list((rows | {row["step"]: rows.get(row["step"], {}) | row}).values()))
+        with self._rewriting:
+            self._stack.close()
+            rows = {old["step"]: old for old in self._folder.metrics()}
+            self._rewrite(list((rows | {row["step"]: rows.get(row["step"], {}) | row}).values()))
 
     def persist(self) -> None:
         """Makes the written rows last. Any thread may call it."""
-        self._journal.flush()
+        with self._rewriting:
+            self._journal.flush()
 
     def _rewrite(self, rows: list[Row]) -> None:
         self._columns = list(
@@ -58,6 +62,7 @@ class Logbook:
         header = self._text([dict(zip(self._columns, self._columns, strict=True))])
         rewrite_journal(self._folder.store, METRICS, (header + self._text(rows)).encode())
         self._journal = self._stack.enter_context(Journal(self._folder.store, METRICS))
+        self._journal.flush()  # a checkpoint may rely on the rows that were replaced
 
     def _text(self, rows: Iterable[dict[str, float] | dict[str, str]]) -> str:
         text = io.StringIO()
