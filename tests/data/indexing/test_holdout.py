@@ -1,14 +1,17 @@
+import random
 import shutil
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from expkit.config.dataset import DatasetConfig
 from expkit.data.index import Index
+from expkit.data.indexing import index_dataset
 from expkit.data.indexing.holdout import hold_out
 from expkit.errors import InputError
 from expkit.storage.objects import Entry, Listing
-from samples import class_folders, write_files
+from samples import class_folders, local_store, write_files, write_tar
 
 
 def of_keys(keys):
@@ -76,3 +79,95 @@ def test_a_useless_group_pattern_is_refused(root, index, group_by, message):
     class_folders(root, train=3)
     with pytest.raises(InputError, match=message):
         index(group_by=group_by)
+
+
+def pictures(indexed, split, root):
+    store, found = local_store(root), indexed.splits[split]
+    return {store.read(*found.span(i)) for i in range(len(found))}
+
+
+def photos(count, size):
+    """Of one length, as uncompressed pictures are."""
+    chance = random.Random(0)
+    return {f"train/c{i % 2}/p{i // 4}_{i}.jpg": chance.randbytes(size) for i in range(count)}
+
+
+def copied(files):
+    return {name.replace(".jpg", " (1).jpg"): data for name, data in files.items()}
+
+
+@pytest.mark.parametrize("size", [300, 20_000])
+@pytest.mark.parametrize("train", ["train", "train.txt", "train.tar", "train.tgz"])
+def test_no_picture_is_on_both_sides_under_two_names(root, index, train, size):
+    files = photos(60, size) | copied(photos(60, size))
+    write_files(root, files | {"train.txt": "\n".join(f"{name},{name[6:8]}" for name in files)})
+    write_tar(root / "train.tar", files)
+    write_tar(root / "train.tgz", files, compression="gz")
+    indexed = index(train=train, val_fraction=0.3)
+    trained, held = (pictures(indexed, split, root) for split in ("train", "val"))
+    assert not trained & held
+    assert len(trained | held) == 60 and len(held) > 10
+    left_out = len(files) - sum(map(len, indexed.splits.values()))
+    assert indexed.notes[1].startswith(f"Left out {left_out} duplicates")
+
+
+def test_added_copies_displace_no_sample(root, index):
+    write_files(root, photos(60, 300))
+    before = index(val_fraction=0.3)
+    write_files(root, copied(photos(60, 300)))
+    after = index(val_fraction=0.3)
+    for split in ("train", "val"):
+        assert keys(before, split) < keys(after, split)
+        assert pictures(before, split, root) == pictures(after, split, root)
+
+
+def test_copies_in_other_groups_tear_no_group(root, index):
+    files = photos(60, 300)
+    write_files(
+        root, files | {f"train/c0/p{i % 15}_x{i}.jpg": it for i, it in enumerate(files.values())}
+    )
+    indexed = index(val_fraction=0.3, group_by=r"p\d+")
+    train, val = ({key[9:].split("_")[0] for key in keys(indexed, it)} for it in ("train", "val"))
+    assert not train & val
+    assert not pictures(indexed, "train", root) & pictures(indexed, "val", root)
+
+
+def test_pictures_that_differ_in_one_byte_are_no_copies(root, index):
+    write_files(
+        root, {f"train/c/{i}.bmp": bytes(1000) + bytes([i]) + bytes(19_000) for i in range(40)}
+    )
+    assert sum(map(len, index(val_fraction=0.3).splits.values())) == 40
+
+
+@pytest.mark.parametrize("fraction", [0.01, 0.5, 0.9])
+def test_leaving_out_copies_empties_no_side(root, index, fraction):
+    write_files(root, {f"train/c/{'x' * i}.jpg": str(i % 2) for i in range(1, 9)})
+    indexed = index(val_fraction=fraction)
+    assert sorted([*pictures(indexed, "train", root), *pictures(indexed, "val", root)]) == [
+        b"0",
+        b"1",
+    ]
+
+
+def test_copies_of_one_picture_cannot_be_split(root, index):
+    write_files(root, {f"train/c/{i}.jpg": "same" for i in range(9)})
+    with pytest.raises(InputError, match="copies of one picture"):
+        index()
+
+
+def test_a_validation_split_of_ones_own_keeps_its_copies(root, index):
+    write_files(root, {f"{split}/c/{i}.jpg": "same" for split in ("train", "val") for i in (0, 1)})
+    assert [len(split) for split in index().splits.values()] == [2, 2]
+
+
+def test_only_equal_lengths_are_read_and_only_once_for_all_hosts(root, cache, tmp_path):
+    def fetched(cache, **options):
+        store = local_store(root)
+        index_dataset(store, DatasetConfig(), "files", cache, **options)
+        return store.counters()["fetched_bytes"]
+
+    write_files(root, {f"train/c/{i}.jpg": bytes(i + 1) for i in range(60)})
+    assert fetched(cache) == 0
+    write_files(root, photos(60, 20_000))
+    assert 0 < fetched(cache, publish=True) <= 60 * 256
+    assert fetched(cache) == fetched(tmp_path / "another host") == 0

@@ -67,3 +67,22 @@ def test_the_shards_that_fit_in_the_cache_are_fetched_once_and_in_one_piece(root
         for shard in index.objects:
             store.read(shard)
         assert size < store.counters()["fetched_bytes"] < 1.3 * size
+
+
+@pytest.mark.parametrize(("cache_gb", "size"), [(1, 300), (0, 300), (1, 20_000), (0, 20_000)])
+def test_a_hold_out_from_a_bucket_is_the_same_and_adds_little_to_an_epoch(
+    root, cache, cache_gb, size
+):
+    def sides(store):
+        splits = index_dataset(store, DatasetConfig(val_fraction=0.3), "files", cache).splits
+        return [
+            {it.keys[i]: store.read(*it.span(i)) for i in range(len(it))} for it in splits.values()
+        ]
+
+    files = {f"train/c/{i}.jpg": random.Random(i).randbytes(size) for i in range(60)}
+    write_files(root, files | {"train/c/14.jpg": files["train/c/0.jpg"]})
+    with bucket(root, cache, cache_gb) as store:
+        train, val = sides(store)
+        assert store.counters()["fetched_bytes"] <= 60 * size * (1.02 if cache_gb else 1.1)
+    assert [train, val] == sides(local_store(root))
+    assert files.keys() - train.keys() - val.keys() == {"train/c/14.jpg"}

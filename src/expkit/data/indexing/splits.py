@@ -54,12 +54,10 @@ def index_dataset(
     `find` gives a split's source, where the samples are no pictures.
     """
     cache = cache.absolute()
-    source_of = find or partial(locate, store, dataset, layout=layout, cache=cache)
+    source_of = once(find or partial(locate, store, dataset, layout=layout, cache=cache))
     notes: list[str] = []
 
-    def indexed(split: str) -> Kept | None:
-        if (source := source_of(split)) is None:
-            return None
+    def indexed(source: Source) -> Kept:
         index, folder = keep_source(store, source, cache)
         if publish and index.local:
             notes.append(f"{source.name} is compressed, so each host indexes its own plain copy.")
@@ -67,13 +65,11 @@ def index_dataset(
             publish_source(store, source, folder)
         return index, folder
 
-    kept = {split: one for split in SPLITS if split in wanted and (one := indexed(split))}
-    lacks_val = "val" not in kept and (
-        "val" in wanted or ("train" in wanted and not source_of("val"))
-    )
-    if lacks_val and dataset.val_fraction > 0:
-        whole = kept.get("train") or _train_to_hold_out(store, dataset, layout, indexed)
-        kept |= _held_out(whole, dataset, cache)
+    kept = {split: indexed(it) for split in SPLITS if split in wanted and (it := source_of(split))}
+    if {"train", "val"} & set(wanted) and not source_of("val") and dataset.val_fraction > 0:
+        whole, _ = kept.get("train") or _train_to_hold_out(store, layout, source_of, indexed)
+        sides = _sides(source_of("train"), whole, dataset, None if find else store)
+        kept |= {split: indexed(side) for split, side in sides.items()}
         notes += _overlooked_val(store, dataset, layout)
     classes = unify({split: index for split, (index, _) in kept.items()}, dataset.num_classes)
     result = Indexed({}, {}, [])
@@ -81,31 +77,38 @@ def index_dataset(
         index, folder = _relabelled(kept[split], classes.names, classes.places[split], cache)
         result.splits[split], result.folders[split] = index, folder
         result.notes.extend(note for note in index.notes if note not in result.notes)
-    result.notes.extend([*notes, *classes.notes, *_warnings(result, cache)])
+    result.notes.extend([*dict.fromkeys(notes), *classes.notes, *_warnings(result, cache)])
     return result
 
 
 def _train_to_hold_out(
-    store: Store, dataset: DatasetConfig, layout: str, indexed: Callable[[str], Kept | None]
+    store: Store,
+    layout: str,
+    source_of: Callable[[str], Source | None],
+    indexed: Callable[[Source], Kept],
 ) -> Kept:
     try:
-        whole = indexed("train")
+        source = source_of("train")
+        assert source
+        return indexed(source)
     except InputError as error:
         raise InputError(
             f"{store.url} has no validation split; set dataset.{setting_of('val', layout)}. "
             f"Nor can one be held out: {error}"
         ) from None
-    assert whole is not None
-    return whole
 
 
-def _held_out(whole: Kept, dataset: DatasetConfig, cache: Path) -> dict[str, Kept]:
-    index, folder = whole
-    sides = once(partial(hold_out, index, dataset.val_fraction, dataset.group_by))
+def _sides(
+    source: Source | None, whole: Index, dataset: DatasetConfig, pictures: Store | None
+) -> dict[str, Source]:
+    """Sources of their own, so that they are kept and published, and their reads never repeated."""
+    assert source
+    how = dataset.val_fraction, dataset.group_by
+    sides = once(partial(hold_out, whole, *how, pictures))
 
-    def side(split: str) -> Kept:
-        key = fingerprint(folder.name, split, dataset.val_fraction, dataset.group_by)
-        return keep(cache, key, lambda: sides()[split])
+    def side(split: str) -> Source:
+        key = fingerprint(source.fingerprint, split, how)
+        return Source(source.name, key, lambda: sides()[split])
 
     return {split: side(split) for split in ("train", "val")}
 
