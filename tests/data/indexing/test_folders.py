@@ -1,6 +1,8 @@
 import pytest
 
+from expkit.config.dataset import DatasetConfig
 from expkit.data.index import UNLABELLED, Index
+from expkit.data.shard_writer import write_shards
 from expkit.errors import InputError
 from samples import class_folders, local_store, write_files
 
@@ -87,6 +89,49 @@ def test_a_flat_folder_has_no_labels(root, index):
 def test_class_folders_at_the_top_leave_out_the_other_splits(root, train):
     write_files(root, ["cat/0.jpg", "dog/0.jpg", "val/cat/1.jpg"])
     assert train(train=".") == {"cat/0.jpg": "cat", "dog/0.jpg": "dog"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["cat/0.jpg", "dog/0.jpg"],
+        ["cat/0.jpg", "cat/1.jpg", "cat/old/0.jpg", "dog/0.jpg", "dog/old/0.jpg"],
+        ["benign/patient1/0.png", "malignant/patient2/0.png"],
+        ["valley/0.jpg", "trainers/0.jpg", "protest/0.jpg"],
+    ],
+)
+def test_class_folders_at_the_top_need_no_setting(root, index, train, files):
+    write_files(root, [*files, "notes/a.txt", "test.jpg", ".test/a.jpg"])
+    assert train() == train(train=".") == {name: name.split("/")[0] for name in files}
+    assert "folders at the top are the classes" in index(val_fraction=0).notes[0]
+
+
+def test_class_folders_at_the_top_are_split_as_before_once_they_have_shards(root, index):
+    write_files(root, [f"{name}/{i}.jpg" for name in ("cat", "dog") for i in range(20)])
+    before = index()
+    write_shards(local_store(root), DatasetConfig(), before, seed=0)
+    assert index().notes == before.notes
+    assert {f"{key}.jpg" for key in index("wds").splits["val"].keys} == {*before.splits["val"].keys}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["test/a/0.jpg", "training/b/0.jpg"], "(?s)may be its splits.*'dataset.train=training'"),
+        (["Train/0.jpg", "Test/0.jpg"], "'dataset.train=Train'"),
+        (["seg_train/a/0.jpg", "seg_pred/0.jpg"], "'dataset.train=seg_train'"),
+        (["a/0.jpg", "b/0.jpg", "train.csv"], "'dataset.train=train.csv'"),
+        (["a/0.jpg", "b/0.jpg", "test/0.jpg"], "test/ may be its splits"),
+        (["images/0.jpg", "masks/0.png"], "images/ seems to be no class"),
+        (["2023/cat/0.jpg", "2024/cat/0.jpg"], "inner folders of 2023/cat, 2024/cat"),
+        (["pets/cat/0.jpg", "pets/dog/0.jpg", "notes/a.txt"], "all its pictures are in pets/"),
+        (["0.jpg", "1.jpg", "2.jpg", "a/0.jpg", "b/0.jpg"], "in no folder"),
+    ],
+)
+def test_folders_at_the_top_that_may_be_no_classes_are_not_guessed_at(root, index, files, message):
+    write_files(root, files)
+    with pytest.raises(InputError, match=message):
+        index()
 
 
 def test_split_folders_are_never_taken_for_classes(root, index):

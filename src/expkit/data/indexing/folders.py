@@ -11,6 +11,7 @@ import numpy as np
 from expkit.data.index import UNLABELLED, Index, take_entries
 from expkit.data.indexing.keeping import Source, fingerprint
 from expkit.data.indexing.labels import encode
+from expkit.data.indexing.manifest import NAME as MANIFEST
 from expkit.data.indexing.names import (
     OWN_FOLDER,
     is_archive,
@@ -71,14 +72,17 @@ def by_folder(index: Index, prefix: str) -> Index:
 
 def _pictures(store: Store, listing: Listing, prefix: str) -> tuple[Listing, tuple[str, ...]]:
     ids, others = array("q"), array("q")
+    packed = set()  # folders that `expkit shard` wrote into
     for i, name in enumerate(listing.names):
         if not is_clutter(name[len(prefix) :]):
             if is_picture(name):
                 ids.append(i)
             elif name.lower().endswith(_UNREADABLE) or is_archive(name):
                 others.append(i)
-    example = listing.names[others[0] if others else 0]
+            elif posixpath.basename(name) == MANIFEST:
+                packed.add(posixpath.dirname(name))
     if not ids:
+        example = listing.names[others[0] if others else 0]
         remedy = (
             "To read tars, use data=wds_local and dataset.train_shards."
             if is_archive(example)
@@ -88,9 +92,9 @@ def _pictures(store: Store, listing: Listing, prefix: str) -> tuple[Listing, tup
             f"{store.url_of(prefix)} has no pictures, only the like of {example}. {remedy}"
         )
     files = listing if len(ids) == len(listing) else take_entries(listing, np.asarray(ids))
-    if others:
-        left_out = count(len(others), "file")
-        return files, (f"Left out {left_out} in other formats, such as {example}.",)
+    names = map(listing.names.__getitem__, others)
+    if lost := [it for it in names if not (is_archive(it) and posixpath.dirname(it) in packed)]:
+        return files, (f"Left out {count(len(lost), 'file')} in other formats, such as {lost[0]}.",)
     return files, ()
 
 

@@ -17,6 +17,7 @@ from expkit.data.indexing.names import (
     tidy,
 )
 from expkit.data.indexing.shards import shard_source
+from expkit.data.indexing.unsplit import top_source
 from expkit.errors import InputError
 from expkit.storage.store import Store
 
@@ -47,6 +48,8 @@ def locate(
     else:
         others = [tidy(other) for s in SPLITS if (other := getattr(dataset, s))]
         source = folder_source(store, name, apart_from=others)
+        if source is None and split == "train" and given == DatasetConfig.train:
+            source = top_source(store, neighbours(store, ""), others)
     if source is None and not (split == "val" and given == getattr(DatasetConfig, key)):
         raise _absent(store, key, given, layout)
     return source
@@ -72,7 +75,7 @@ def _absent(store: Store, key: str, given: str, layout: str) -> InputError:
     elif any(name == "shards/" or is_archive(name) for name in near):
         remedy = "For shards, use data=wds_local or data=wds_gcs; otherwise correct it."
     else:
-        remedy = "Correct it, or add 'dataset.train=.' if the class folders are at the top."
+        remedy = "Correct it, or add 'dataset.train=.' to read the whole folder."
     return InputError(
         f"dataset.{key}={given} names nothing in {store.url}, which has {examples(near)}\n{remedy}"
     )
