@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from buckets import Faults, served_bucket, writable_bucket
@@ -60,9 +61,15 @@ def test_the_user_s_keys_go_over_the_soak_settings_and_ours():
     assert real["logging"]["severity"] == "info" and real["file-cache"] == {"max-size-mb": 5}
     assert real["logging"]["log-rotate"]["max-file-size-mb"] == 1024
     assert real["metrics"] == {"cloud-metrics-export-interval-secs": 60}
-    assert not real.keys() & {"gcs-auth", "gcs-connection", "machine-type", "enable-hns"}
+    assert not real.keys() & {"gcs-auth", "machine-type", "enable-hns"}
+    assert "custom-endpoint" not in real["gcs-connection"]
     loopback = gcsfuse.settings(storage, "http://127.0.0.1:1", "", Path("log"))
     assert loopback["metrics"] == {"cloud-metrics-export-interval-secs": 0}
+
+
+def test_another_endpoint_is_not_expected_to_speak_grpc():
+    private = gcsfuse.settings(StorageConfig(), "https://storage.invalid", "", Path("log"))
+    assert private["enable-hns"] is False and "gcs-auth" not in private
 
 
 def test_an_existing_mount_needs_no_binary(tmp_path, contents):
@@ -102,6 +109,38 @@ def test_only_direct_reads_pass_the_page_cache(binary, contents, tmp_path, direc
             for _ in range(3):
                 store.read(store.stat("a b/é.jpg"))
         assert bucket.reads["set/a b/é.jpg"] == (3 if direct else 1)
+
+
+@pytest.mark.slow
+def test_a_block_of_a_shard_does_not_ask_for_the_rest_of_it(binary, tmp_path, fill):
+    shard = fill(tmp_path / "set", {"shard": 20_000_000})["shard"]
+    with served_bucket(tmp_path) as bucket:
+        with open_storage(bucket.config("gcsfuse", gcsfuse_binary=binary, cache_gb=0), "set") as it:
+            assert it.read(it.stat("shard"), 10**6, 2 * 10**6) == shard[10**6 : 2 * 10**6]
+        assert bucket.bytes < 3 * 10**6
+
+
+@pytest.mark.slow
+def test_the_files_of_a_large_folder_are_not_looked_up_again(binary, tmp_path, fill):
+    names = list(fill(tmp_path / "set", {f"{i:0240}": 0 for i in range(8000)}))
+    with served_bucket(tmp_path) as bucket:
+        with open_storage(bucket.config("gcsfuse", gcsfuse_binary=binary, cache_gb=0), "set") as it:
+            assert len(os.listdir(it.url)) == len(names)
+            bucket.reset()
+            assert all(map(it.stat, names[:20]))
+        assert bucket.requests == 0
+
+
+@pytest.mark.slow
+def test_a_mount_whose_gcsfuse_has_died_says_so(emulated, contents, tmp_path):
+    with open_storage(emulated(), str(tmp_path / "bucket/set")) as store:
+        entry, children = store.stat("shard"), psutil.Process().children(recursive=True)
+        (process,) = [it for it in children if it.name() == "gcsfuse"]
+        process.kill()
+        wait_until(lambda: not os.path.exists(store.url_of("shard")))
+        with pytest.raises(ExpkitError, match=r"gcsfuse\.log"):
+            store.read(entry)
+    assert is_gone(store.url)
 
 
 @pytest.mark.slow
@@ -145,6 +184,9 @@ def test_no_mount_outlives_the_launcher(emulated, contents, tmp_path, killed_lau
 def test_a_mount_that_fails_says_why(emulated, binary, tmp_path):
     storage = emulated(gcsfuse_config={"no-such-key": 1})
     with pytest.raises(InputError, match=r"invalid keys: no-such-key\nCheck storage\."):
+        open_storage(storage, str(tmp_path)).__enter__()
+    storage = emulated(gcsfuse_config={"file-system.fuse-options": ["no-such-option"]})
+    with pytest.raises(ExpkitError, match=r"invalid argument$"):
         open_storage(storage, str(tmp_path)).__enter__()
     with served_bucket(tmp_path) as bucket, pytest.raises(ExpkitError, match="gs://other was not"):
         open_storage(

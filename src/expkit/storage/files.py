@@ -140,6 +140,8 @@ def _explain(verb: str, place: str, error: OSError) -> ExpkitError:
         return InputError(f"{message} Check its permissions, or use another folder.")
     if isinstance(error, FileNotFoundError | NotADirectoryError | FileExistsError):
         return InputError(f"{message} Check the path.")
+    if error.errno == errno.ENOTCONN:
+        return ExpkitError(f"{message} Its mount has died; for expkit's, see logs/gcsfuse.log.")
     return ExpkitError(message)
 
 

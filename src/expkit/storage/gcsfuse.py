@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -28,12 +29,20 @@ TRIES = 8  # about a minute; gcsfuse's own default is to retry for ever
 DEFAULTS: Settings = {
     "implicit-dirs": True,
     # A run reads fixed versions, so what its listing learned need never be asked again.
-    "metadata-cache": {"ttl-secs": -1, "negative-ttl-secs": 0, "stat-cache-max-size-mb": 2048},
+    "metadata-cache": {
+        "ttl-secs": -1,
+        "negative-ttl-secs": 0,
+        "stat-cache-max-size-mb": 2048,
+        "type-cache-max-size-mb": -1,  # by default it holds about 20,000 names of each folder
+    },
+    # We open a file for each range, and gcsfuse asks for this much at each file's first read.
+    "gcs-connection": {"sequential-read-size-mb": 1},
     "file-system": {"fuse-options": ["ro"]},
     "logging": {"format": "text"},
 }
 SOAK: Settings = {
     "metadata-cache": {"ttl-secs": 1_728_000, "stat-cache-max-size-mb": 3200},
+    "gcs-connection": {"sequential-read-size-mb": 200},  # gcsfuse's own default
     "logging": {
         "severity": "trace",
         "log-rotate": {"max-file-size-mb": 1024, "backup-file-count": 3, "compress": True},
@@ -43,9 +52,9 @@ SOAK: Settings = {
 # Without these, gcsfuse would talk to Google although its bucket is on loopback.
 LOOPBACK: Settings = {
     "machine-type": "local",
-    "enable-hns": False,
     "metrics": {"cloud-metrics-export-interval-secs": 0},
 }
+_LOG_RECORD = re.compile(r'\n(?:\{"timestamp"|time=")')  # in either of its formats
 
 
 def check(storage: StorageConfig, path: str | None, builtin: bool) -> None:
@@ -98,6 +107,10 @@ def open_gcsfuse(
 def settings(storage: StorageConfig, endpoint: str, folder: str, log: Path) -> Settings:
     """The contents of gcsfuse's config file."""
     loopback = places.is_loopback(endpoint)
+    elsewhere = {
+        "gcs-connection": {"custom-endpoint": f"{endpoint}/storage/v1/"},
+        "enable-hns": False,  # it asks for the bucket's layout over gRPC, which fails there
+    }
     layers = [
         (True, DEFAULTS),
         (True, {"logging": {"file-path": str(log)}}),
@@ -105,10 +118,7 @@ def settings(storage: StorageConfig, endpoint: str, folder: str, log: Path) -> S
         (folder, {"only-dir": folder}),
         (storage.gcsfuse_soak, SOAK),
         (storage.anonymous or loopback, {"gcs-auth": {"anonymous-access": True}}),
-        (
-            endpoint != places.GOOGLE,
-            {"gcs-connection": {"custom-endpoint": f"{endpoint}/storage/v1/"}},
-        ),
+        (endpoint != places.GOOGLE, elsewhere),
         (loopback, LOOPBACK),
         (True, storage.gcsfuse_config),
     ]
@@ -186,7 +196,7 @@ def _failure(output: str, url: str, log: Path | None) -> ExpkitError:
         if "\nError: " in output
         else output.strip().rpartition("\n")[2]
     )
-    reason = " ".join(last.partition('\n{"timestamp"')[0].split())[:400] or "it said nothing"
+    reason = " ".join(_LOG_RECORD.split(last)[0].split())[:400] or "it said nothing"
     message = f"gcsfuse could not mount {url}: {reason}"
     if "config" in reason:
         return InputError(f"{message}\nCheck storage.gcsfuse_config.")
