@@ -88,3 +88,21 @@ def test_a_file_that_others_put_there_counts_only_if_its_bytes_match(
     assert copy() == contents
     bucket.reset()
     assert copy() == contents and bucket.bytes == 0
+
+
+def test_a_file_of_the_user_stays_theirs_after_it_has_matched(copy, contents, tmp_path, overwrite):
+    shutil.copytree(tmp_path / "bucket/set", tmp_path / "local/set")
+    copy()
+    (tmp_path / "bucket/set/train/b").unlink()
+    assert copy() == contents
+    overwrite(tmp_path / "bucket/set/train/a")
+    with pytest.raises(InputError, match="train/a, which it did not write"):
+        copy()
+
+
+def test_a_source_that_is_itself_a_copy_is_copied_once(copy, tmp_path):
+    (tmp_path / "bucket/set" / copying.RECORD).write_bytes(b"another's record")
+    copy()
+    written = (record := tmp_path / "local/set" / copying.RECORD).stat().st_mtime_ns
+    copy()
+    assert record.stat().st_mtime_ns == written

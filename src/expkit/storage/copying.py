@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import compress
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from expkit.storage.readahead import MERGED, read_ahead
 from expkit.storage.store import Store
 from expkit.strings import Strings
 
-RECORD = ".expkit-copy.npz"  # the source's listing; only files named in it are ours to replace
+RECORD = ".expkit-copy.npz"  # the source's listing, and which of those files we wrote
 
 
 def copy_in(storage: StorageConfig, path: str | None, target: Store) -> None:
@@ -31,7 +32,8 @@ def copy_in(storage: StorageConfig, path: str | None, target: Store) -> None:
             f"Cannot make {target.url}: {error.strerror}. Set storage.local_dir."
         ) from None
     with locked(target.url, os.O_RDONLY):  # of several jobs, one copies and the others wait
-        missing, outdated, found = _compare(wanted, target)
+        copied, matched = _recorded(target)
+        missing, outdated, found = _compare(wanted, target, copied, matched)
         _verify(source, found, target)
         if not (missing or outdated or (found and os.access(target.url, os.W_OK))):
             return
@@ -46,8 +48,7 @@ def copy_in(storage: StorageConfig, path: str | None, target: Store) -> None:
         for entry in outdated:
             target.delete(entry.name)
         # Recorded first: after a kill, whatever file is there is whole and of this version.
-        with target.open_write(RECORD) as file:
-            np.savez(file, wanted.names.text, wanted.names.bounds, wanted.sizes, wanted.versions)
+        _record(wanted, {*copied, *(entry.name for entry in missing)}, target)
         _copy(source, missing, target)
 
 
@@ -64,9 +65,11 @@ def _source(storage: StorageConfig, path: str | None) -> tuple[Store, Listing]:
     raise InputError(f"There is nothing to copy in {urls[0]}; check storage.copy_from.")
 
 
-def _compare(wanted: Listing, target: Store) -> tuple[list[Entry], list[Entry], list[Entry]]:
-    """What to fetch, our copies of what has changed or gone, and what was there already."""
-    copied = {entry.name: entry for entry in _recorded(target)}
+def _compare(
+    wanted: Listing, target: Store, copied: dict[str, Entry], matched: set[Entry]
+) -> tuple[list[Entry], list[Entry], list[Entry]]:
+    """What to fetch, our copies of what has changed or gone, and others' files to verify."""
+    copied = dict(copied)
     present = {entry.name: entry for entry in target.list()}
     missing, outdated, found = [], [], []
     for entry in wanted:
@@ -78,7 +81,7 @@ def _compare(wanted: Listing, target: Store) -> tuple[list[Entry], list[Entry], 
         if here and not before:
             if here.size != entry.size:
                 raise _not_ours(target, entry)
-            found.append(entry)
+            found += [] if entry in matched else [entry]
         elif not (here and here.size == entry.size and before == entry):
             missing.append(entry)
             outdated += [here] if here else []
@@ -92,11 +95,20 @@ def _not_ours(target: Store, entry: Entry) -> InputError:
     )
 
 
-def _recorded(target: Store) -> Listing:
+def _record(wanted: Listing, ours: set[str], target: Store) -> None:
+    names, written = wanted.names, np.array([name in ours for name in wanted.names])
+    with target.open_write(RECORD) as file:
+        np.savez(file, names.text, names.bounds, wanted.sizes, wanted.versions, written)
+
+
+def _recorded(target: Store) -> tuple[dict[str, Entry], set[Entry]]:
+    """What we copied, by name, and what others' files were found to match. Those stay theirs."""
     if not (record := target.get(RECORD)):
-        return Listing.of([])
-    text, bounds, sizes, versions = np.load(io.BytesIO(record)).values()
-    return Listing(Strings(text, bounds), sizes, versions)
+        return {}, set()
+    text, bounds, sizes, versions, written = np.load(io.BytesIO(record)).values()
+    entries = Listing(Strings(text, bounds), sizes, versions)
+    copied = {entry.name: entry for entry in compress(entries, written)}
+    return copied, set(compress(entries, ~written))
 
 
 def _remove_partial_files(root: str) -> None:
