@@ -84,6 +84,14 @@ class RunFolder:
         word = (self.store.get(STATUS) or b"").decode(errors="replace").strip()
         return Status(word) if word in Status.__members__ else None
 
+    def status_and_life(self) -> tuple[Status | None, bool]:
+        """The written status, and whether a writer stands behind it.
+
+        A writer comes before its first word and leaves after its last, so both sides are looked at.
+        """
+        alive, status = is_alive(self.store), self.written_status()
+        return status, alive or (status == Status.RUNNING and is_alive(self.store))
+
     def write_status(self, status: Status, *, starting: bool = False) -> None:
         self.store.write(STATUS, f"{status}\n".encode())
         if starting:
@@ -97,8 +105,7 @@ class RunFolder:
 
     def result(self) -> Result | None:
         """How the run stands now. One whose writer has died is an ERROR, whatever it last wrote."""
-        alive = is_alive(self.store)  # asked first, since a writer leaves after its last word
-        status = self.written_status()
+        status, alive = self.status_and_life()
         text = self.store.get(RESULT)
         if status is None and text is None:
             return None

@@ -82,9 +82,9 @@ def _together(statuses: set[Status], sweep: RunFolder) -> Status:
 
 def is_under_way(folder: RunFolder) -> bool:
     """Whether its status is still to change without anyone's doing."""
-    if is_alive(folder.store):
+    status, alive = folder.status_and_life()
+    if alive:
         return True
-    status = folder.written_status()
     if status in (None, Status.QUEUED) and folder.store.stat(MANIFEST):
         return any(map(is_rented_now, runs_in(folder)))
     if Lease.read(folder):

@@ -26,6 +26,10 @@ SILENT_SECONDS = 90.0  # a writer on another host counts as dead after this
 _BOOT = Path("/proc/sys/kernel/random/boot_id")
 
 
+class InUse(InputError):
+    """The folder has a live writer."""
+
+
 @dataclass
 class _Writer:
     host: str
@@ -42,7 +46,8 @@ def is_alive(store: Store) -> bool:
 
 def is_abandoned(store: Store) -> bool:
     """Whether its last writer was killed, and none has come since."""
-    return not is_alive(store) and bool(store.stat(WRITER))
+    record = store.stat(WRITER)  # and again afterwards, since a writer may come or go meanwhile
+    return bool(record) and not is_alive(store) and store.stat(WRITER) == record
 
 
 def ask_to_stop(store: Store) -> None:
@@ -54,7 +59,7 @@ def sole_writer(store: Store, on_stop: Callable[[], None]) -> Iterator[None]:
     """Holds the folder. `on_stop` is called, from a thread, when someone asks for that."""
     with host_lock(store):
         if writer := _live_writer(store):
-            raise InputError(
+            raise InUse(
                 f"{store.url} is in use by process {writer.pid} on {writer.host}. "
                 "Wait for it, end it with `expkit stop`, or choose another run.dir."
             )
