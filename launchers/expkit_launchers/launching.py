@@ -16,7 +16,7 @@ from expkit.runs.folder import RunFolder
 from expkit.runs.lease import Lease, catch_up
 from expkit.runs.result import Result, Status
 from expkit.runs.standing import POSTER
-from expkit.runs.writer import is_alive
+from expkit.runs.writer import InUse, is_alive
 from expkit_launchers.dispatch import parties, run_party
 from expkit_launchers.display import Display, choices, summary
 from expkit_launchers.holding import holding
@@ -122,10 +122,9 @@ class Launch:
             yield
             return
         with contextlib.ExitStack() as stack:
-            poster = board.child(POSTER)
-            if not is_alive(poster.store):  # of commands that share a board, the first is watched
-                stack.callback(board.store.delete, POSTER)
-                stack.enter_context(holding(poster, lambda: None, status_in=board))
+            # Of commands that share a board, the first is watched.
+            with contextlib.suppress(InUse):
+                stack.enter_context(holding(board.child(POSTER), lambda: None, status_in=board))
             yield from self._post(board)
 
     def _post(self, board: RunFolder) -> Iterator[None]:

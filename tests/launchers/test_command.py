@@ -2,18 +2,23 @@ import json
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import psutil
 import pytest
 
 import expkit
+from buckets import writable_bucket
 from expkit.cli import main
 from expkit.config.overrides import quoted
 from expkit.errors import ExpkitError, InputError
+from expkit.runs.folder import RunFolder
 from expkit.runs.result import Status
 from expkit.runs.standing import standing_of
 from expkit.runs.writer import sole_writer
 from expkit_launchers.holding import mark_killed
+from expkit_launchers.launching import Launch
 from repositories import commit
 from running import alive, at, started, wait_until
 
@@ -82,24 +87,54 @@ def test_nothing_that_a_command_started_outlives_its_job(tmp_path, ending):
     wait_until(lambda: not alive([child]))
 
 
-def test_pollers_learn_of_a_kill_and_a_resume_keeps_its_status(tmp_path):
-    run, board, flag = tmp_path / "run", tmp_path / "board", tmp_path / "began"
-    job = words(run, f"test -e {flag} || (touch {flag}; sleep 600)")
-    with started("train", *job, f"run.status_dir={board}", start_new_session=True) as launcher:
+@pytest.fixture(params=["disk", "bucket"])
+def place(request, tmp_path):
+    """A folder, and the overrides that reach it."""
+    if request.param == "disk":
+        yield at(tmp_path), []
+        return
+    with writable_bucket() as bucket:
+        yield RunFolder.at(bucket.url, bucket.config()), [f"storage.endpoint={bucket.endpoint}"]
+
+
+def test_pollers_learn_of_a_kill_and_a_resume_keeps_its_status(tmp_path, place):
+    root, reach = place
+    run, board, flag = root.child("run"), root.child("board"), tmp_path / "began"
+    job = words(run.url, f"test -e {flag} || (touch {flag}; sleep 600)", *reach)
+    with started("train", *job, f"run.status_dir={board.url}", start_new_session=True) as launcher:
         wait_until(flag.exists)
         os.killpg(launcher.pid, signal.SIGKILL)
     for folder in (run, board):
-        wait_until(lambda folder=folder: at(folder).written_status() == Status.ERROR, 60)
-        assert "killed" in standing_of(at(folder)).result.error
-    assert "killed" in at(run).read_json("result.json")["error"]
+        wait_until(lambda folder=folder: folder.written_status() == Status.ERROR, 60)
+        assert "killed" in standing_of(folder).result.error
+    assert "killed" in run.read_json("result.json")["error"]
 
-    with sole_writer(at(run).store, lambda: None):  # a resume that was quicker than the watcher
-        at(run).write_status(Status.RUNNING)
-        mark_killed(at(run), at(run))
-        assert at(run).written_status() == Status.RUNNING
+    with sole_writer(run.store, lambda: None):  # a resume that was quicker than the watcher
+        run.write_status(Status.RUNNING)
+        mark_killed(run, run)
+        assert run.written_status() == Status.RUNNING
 
-    assert main(["resume", str(run)]) == 0
-    assert at(run).written_status() == at(board).written_status() == Status.COMPLETE
+    assert main(["resume", run.url, *reach]) == 0
+    assert run.written_status() == board.written_status() == Status.COMPLETE
+
+
+def test_pollers_learn_of_a_result_that_cannot_be_written(tmp_path):
+    with pytest.raises(ExpkitError, match=r"Cannot write .*result.json"):
+        run(tmp_path, f"rm {tmp_path}/result.json; mkdir {tmp_path}/result.json")
+    assert at(tmp_path).written_status() == Status.ERROR
+
+
+def test_commands_that_start_together_can_share_a_status_folder(tmp_path):
+    together = Barrier(4)
+
+    def post(number):
+        together.wait()
+        with Launch(at(tmp_path / str(number)), is_sweep=False).posted(at(tmp_path / "board")):
+            pass
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(post, range(80)))
+    assert standing_of(at(tmp_path / "board")).result.status == Status.COMPLETE
 
 
 def test_a_command_is_needed():
