@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -45,6 +46,25 @@ class Fault(Callback):
     def die(self, task):
         os.kill(os.getpid(), signal.SIGKILL)
 
+    def die_unnoticed(self, task):
+        """Its keeper gets no turn for a second, as on a busy machine."""
+        subprocess.Popen(["sh", "-c", f"sleep 1; kill -CONT {os.getppid()}"])
+        os.kill(os.getppid(), signal.SIGSTOP)
+        self.die(task)
+
+    def slow_saves_then_fail(self, task):
+        """The next save takes a second to reach the disk, and the next step fails."""
+        fsync = os.fsync
+
+        def slow(descriptor):
+            os.fsync = fsync
+            time.sleep(1)
+            fsync(descriptor)
+
+        os.fsync = slow
+        during, step, rank = self.cue
+        self.action, self.cue = "fail", (during, step + 1, rank)
+
     def terminate(self, task):
         os.kill(os.getpid(), signal.SIGTERM)
 
@@ -52,6 +72,7 @@ class Fault(Callback):
         task.trainer.should_stop = True
 
     def hang(self, task):
+        print("hanging", flush=True)
         time.sleep(3600)
 
     def exhaust(self, task):

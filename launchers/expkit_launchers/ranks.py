@@ -24,6 +24,8 @@ from expkit_launchers.pinning import cores_of
 from expkit_launchers.spawning import Process, environment_of, warm_server
 from expkit_launchers.stopping import Stop
 
+_CAUSE_SECONDS = 5.0
+
 
 @dataclass(frozen=True)
 class Share:
@@ -188,7 +190,7 @@ def _watch(
     while not all(rank.done for rank in ranks):
         busy = _listen(ranks, 0.05)
         if any(rank.failure or rank.lost for rank in ranks):
-            _listen_for(ranks, 0.1)  # a killed rank's peers may complain before its keeper reports
+            _await_cause(ranks)
             raise _first_error(ranks, logs)
         check()
         if stop.requests > 1 or (stop.requests and not any(rank.pid for rank in ranks)):
@@ -206,6 +208,16 @@ def _watch(
                 f"The job hung: no progress for run.hang_timeout_s={hang_seconds:g} seconds. "
                 f"Each rank's stack is at the end of its log in {logs}."
             )
+
+
+def _await_cause(ranks: list[_Rank]) -> None:
+    """A killed rank's peers may complain well before its keeper gets a turn to report."""
+    deadline = time.monotonic() + _CAUSE_SECONDS
+    while True:
+        _listen_for(ranks, 0.1)
+        known = any(it.lost or (it.failure and not is_echo(it.failure.message)) for it in ranks)
+        if known or all(it.failure or it.done for it in ranks) or time.monotonic() > deadline:
+            return
 
 
 def _first_error(ranks: list[_Rank], logs: str) -> ExpkitError:

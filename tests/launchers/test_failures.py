@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 
@@ -21,19 +22,33 @@ def test_a_failed_rank_ends_the_job_with_its_own_error(tmp_path, pictures, capsy
     assert "Rank 1 failed: RuntimeError: the planted fault" in shown and "faults.py" in shown
     assert "the planted fault" in at(tmp_path).result().error
     assert "the planted fault" in (tmp_path / "logs/rank-1.log").read_text()
-    assert not [it for it in psutil.Process().children() if alive(it.children(recursive=True))]
+    servers = alive(psutil.Process().children())  # a keeper ends just after its last word
+    wait_until(lambda: not any(alive(it.children(recursive=True)) for it in alive(servers)), 60)
 
 
-def test_a_killed_rank_is_named_rather_than_its_peers(tmp_path, pictures):
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_users_error_lets_the_save_under_way_finish(tmp_path, pictures, devices):
+    run = [f"hardware.devices={devices}", "checkpoint.every_steps=2"]
+    with pytest.raises(ExpkitError, match="the planted fault"):
+        train(tmp_path, *tiny(pictures), *run, at_step("slow_saves_then_fail", 1))
+    assert checkpoints.latest(at(tmp_path)).step == 2
+
+
+@pytest.mark.parametrize(("fault", "workers"), [("die", 1), ("die_unnoticed", 0)])
+def test_a_killed_rank_is_named_rather_than_its_peers(tmp_path, pictures, fault, workers):
+    run = [*tiny(pictures), *ENDLESS, f"data.workers={workers}", at_step(fault, 3, rank=1)]
     with pytest.raises(ExpkitError, match="Rank 1 was killed by SIGKILL"):
-        train(tmp_path, *tiny(pictures), *ENDLESS, at_step("die", 3, rank=1))
+        train(tmp_path, *run)
 
 
 def test_a_hung_rank_times_out_with_its_stack_in_its_log(tmp_path, pictures):
-    run = [*tiny(pictures), *ENDLESS, at_step("hang", 2, rank=1), "run.hang_timeout_s=5"]
-    with pytest.raises(ExpkitError, match=r"hung.*run.hang_timeout_s=5"):
-        train(tmp_path, *run)
-    assert "in hang" in (tmp_path / "logs/rank-1.log").read_text()
+    run = [*tiny(pictures), *ENDLESS, at_step("hang", 2, rank=1)]
+    for seconds in (3, 12, 48):  # on a busy machine, the start alone may outlast the shorter ones
+        with pytest.raises(ExpkitError, match=f"hung.*run.hang_timeout_s={seconds} "):
+            train(tmp_path / str(seconds), *run, f"run.hang_timeout_s={seconds}")
+        if "hanging" in (log := (tmp_path / f"{seconds}/logs/rank-1.log").read_text()):
+            break
+    assert "in hang" in log
 
 
 def test_out_of_memory_names_the_key_to_lower(tmp_path, pictures):
@@ -69,9 +84,12 @@ def test_no_process_or_temporary_file_outlives_the_launcher(tmp_path, pictures, 
             train(folder, *run)
         assert standing_of(at(tmp_path / "board")).result.status == "RUNNING"
         if ending == "SIGTERM to all":
+            process.send_signal(signal.SIGSTOP)  # or it might be gone before the last signal
             for each in [process, *everyone]:
-                each.terminate()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.terminate()
             process.send_signal(signal.SIGHUP)
+            process.send_signal(signal.SIGCONT)
         else:
             os.killpg(process.pid, signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
         shown = process.stdout.read()

@@ -223,7 +223,7 @@ def test_random_kills_change_nothing(tmp_path, pictures, monkeypatch, case):
                 everyone = descendants(process)
                 while kill % 2 and not saving():
                     assert process.poll() is None
-                for victim in [*everyone, process] if kill % 2 else [process]:
+                for victim in [process, *everyone] if kill % 2 else [process]:
                     with contextlib.suppress(Exception):
                         victim.send_signal(signal.SIGKILL)
                 assert process.wait() == -signal.SIGKILL

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -118,6 +118,10 @@ class _Run:
             trainer.fit(task, batches if config.run.probe == "model" else loader, validation)
         except ExpkitError:  # such as a stop or a bad loss; the save under way is still good
             conductor.wait_for_save()
+            raise
+        except Exception:
+            with suppress(Exception):  # which would hide the cause
+                conductor.wait_for_save()
             raise
         conductor.wait_for_save()
         self._measure_communication(task)
