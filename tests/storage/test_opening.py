@@ -122,6 +122,16 @@ def test_the_emulator_keeps_its_identity_counts_and_ends_with_the_block(tmp_path
     assert len(identities) == 1 and psutil.Process().children() == before
 
 
+def test_the_emulator_serves_on_while_ranks_save_after_a_sigterm_to_all(tmp_path, fill):
+    fill(tmp_path, {"set/x": 1000})
+    before = set(psutil.Process().children())
+    storage = config("gcs", emulate=True, cache_gb=0, retry_s=0)
+    with open_storage(storage, str(tmp_path / "set")) as store:
+        for child in set(psutil.Process().children()) - before:
+            child.terminate()
+        assert len(store.read(store.stat("x"))) == 1000
+
+
 def test_a_killed_launcher_leaves_no_emulator_and_no_cold_cache(tmp_path, fill, killed_launcher):
     fill(tmp_path, {"set/x": 1000})
     storage = config("gcs", emulate=True, cache_dir=str(tmp_path / "cache"), cache_gb=1)

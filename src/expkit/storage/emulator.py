@@ -5,6 +5,7 @@ It shares the cores with the training that it feeds, so its HTTP is the least th
 
 import asyncio
 import json
+import signal
 import sys
 from collections import Counter
 from http import HTTPStatus
@@ -102,4 +103,5 @@ async def _serve(folder: str, bucket: str, latency_ms: str, stream_mb_s: str) ->
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # ranks need batches until they have saved
     asyncio.run(_serve(*sys.argv[1:]))
