@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing import Pipe
@@ -17,6 +18,8 @@ from expkit.config.machine import OFF_TPU, count_tpus
 from expkit.config.schema import Config
 from expkit.errors import ExpkitError
 from expkit_launchers.forkserver import Surroundings
+
+_starting = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -78,9 +81,10 @@ def warm_server(config: Config, entry: str) -> ForkServer:
     """
     env = tuple(environment_of(config).items())  # libraries read some variables on import
     fresh = config.strategy.fresh
-    if (server := _server(env, fresh)).process.poll() is not None:
-        _server.cache_clear()
-        server = _server(env, fresh)
+    with _starting:  # or a sweep's parallel jobs would each import torch
+        if (server := _server(env, fresh)).process.poll() is not None:
+            _server.cache_clear()
+            server = _server(env, fresh)
     if fresh:
         return server
     used = (entry, config.task._target_, config.model._target_, config.strategy._target_)
