@@ -125,15 +125,8 @@ def test_a_shard_manifest_is_read_or_named(stored, data):
 
 @fuzzed
 @given(data=st.data())
-def test_a_checkpoints_metadata_gives_the_same_tensors_or_is_refused(stored, data):
+def test_a_checkpoint_gives_the_same_tensors_or_is_refused(stored, data):
     checkpoint = checkpoints.latest(RunFolder.at(stored / "run"))
     whole = final_weights(checkpoint)
-    with damaged(data, stored, "run/checkpoints/*/.metadata"):
+    with damaged(data, stored, "run/checkpoints/*/.metadata", "run/checkpoints/*/*.distcp"):
         torch.testing.assert_close(final_weights(checkpoint), whole, rtol=0, atol=0)
-
-
-@fuzzed
-@given(data=st.data())
-def test_damaged_tensors_give_no_traceback(stored, data):
-    with damaged(data, stored, "run/checkpoints/*/*.distcp"):
-        final_weights(checkpoints.latest(RunFolder.at(stored / "run")))

@@ -4,13 +4,15 @@ Each is a folder of tensors in torch.distributed.checkpoint's layout. Its header
 and a folder without one is not a checkpoint.
 """
 
+import json
 import os
 import re
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 from expkit.errors import InputError
-from expkit.formats import dump_record, load_record
+from expkit.formats import Damaged, dump_record, load_record
 from expkit.runs.folder import RunFolder
 from expkit.runs.journal import local_path
 from expkit.runs.progress import Progress
@@ -44,8 +46,15 @@ def folder_for(run: RunFolder, step: int) -> RunFolder:
 
 def commit(folder: RunFolder, header: Header) -> None:
     _sync(folder)
-    folder.store.write(HEADER, dump_record(header, FORMAT))
+    values = json.loads(dump_record(header, FORMAT))
+    summed = json.dumps(values | {"checksum": _checksum(values)}, indent=1)
+    folder.store.write(HEADER, f"{summed}\n".encode())
     _sync(folder)
+
+
+def _checksum(values: dict[str, Any]) -> int:
+    """The header holds tensors too: those of callbacks and schedulers."""
+    return zlib.crc32(json.dumps(values).encode())
 
 
 def _sync(folder: RunFolder) -> None:
@@ -62,7 +71,11 @@ def _sync(folder: RunFolder) -> None:
 def open_checkpoint(folder: RunFolder) -> Checkpoint | None:
     if not (text := folder.store.get(HEADER)):  # a power cut can leave it empty
         return None
-    return Checkpoint(folder, load_record(Header, text, folder.store.url_of(HEADER), FORMAT))
+    where = folder.store.url_of(HEADER)
+    header, values = load_record(Header, text, where, FORMAT), json.loads(text)
+    if "checksum" in values and values.pop("checksum") != _checksum(values):
+        raise Damaged(where, "it has changed since it was written")
+    return Checkpoint(folder, header)
 
 
 def latest(run: RunFolder) -> Checkpoint | None:

@@ -1,4 +1,8 @@
-"""Tensors in torch.distributed.checkpoint's layout, in any Store, read without running code."""
+"""Tensors in torch.distributed.checkpoint's layout, in any Store, read without running code.
+
+torch checks no sum when it loads, so each piece's entry in .metadata gets one more attribute,
+`crc32`, which torch's own reader ignores: the running sum of its file before and after it.
+"""
 
 import io
 import os
@@ -8,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import torch
 import torch.distributed as dist
@@ -41,12 +45,24 @@ _ALLOWED = {
 
 def write_tensors(store: Store, tensors: dict[str, Tensor], group: dist.ProcessGroup) -> None:
     """All ranks of `group` call it, each with the tensors or shards that it holds."""
-    writer = dcp.FileSystemWriter(".", sync_files=False, per_thread_copy_ahead=0)
-    writer.fs, writer.path = _Files(store), "."
-    # torch never checks these sums when it loads.
+    # The sums inside torch's zip archives would be a second pass, and cover only part of them.
     unsummed = serialization.patch({"save.compute_crc32": False})  # type: ignore[attr-defined]
     with _plain_errors(), unsummed:
-        dcp.save(tensors, storage_writer=writer, process_group=group)
+        dcp.save(tensors, storage_writer=_Writer(store), process_group=group)
+
+
+class _Writer(dcp.FileSystemWriter):
+    def __init__(self, store: Store) -> None:
+        super().__init__(".", sync_files=False, per_thread_copy_ahead=0)
+        self.fs = self._files = _Files(store)
+        self.path = "."
+
+    def write_data(self, plan: Any, planner: Any) -> Any:
+        results = super().write_data(plan, planner)
+        for piece in (result.storage_data for result in results.wait()):
+            sums = self._files.sums[piece.relative_path]
+            piece.crc32 = sums[piece.offset], sums[piece.offset + piece.length]
+        return results
 
 
 class TensorFile(dcp.FileSystemReader):
@@ -58,7 +74,7 @@ class TensorFile(dcp.FileSystemReader):
                 self._metadata: Metadata = _Unpickler(io.BytesIO(_unsealed(file.read()))).load()
             self.contents: dict[str, Any] = self._metadata.state_dict_metadata
         except Exception as error:  # damaged pickles raise errors of many types
-            raise InputError(f"The checkpoint {store.url} cannot be read: {error}") from None
+            raise self._unusable(error) from None
         if not all(isinstance(about, TensorStorageMetadata) for about in self.contents.values()):
             raise InputError(f"The checkpoint {store.url} holds more than tensors; it is refused.")
 
@@ -79,8 +95,24 @@ class TensorFile(dcp.FileSystemReader):
             for name, loaded in staged.items():
                 tensors[name].copy_(loaded)
         except Exception as error:
-            raise InputError(f"The checkpoint {self._where} cannot be loaded: {error}") from None
+            raise self._unusable(error) from None
         return tensors
+
+    def _slice_file(self, file: Any, sinfo: Any) -> IO[bytes]:
+        """Every piece comes through here, and is checked before torch parses it."""
+        file.seek(sinfo.offset)
+        data = file.read(sinfo.length)
+        sums = getattr(sinfo, "crc32", None)  # torch's own tools write none
+        if sums and zlib.crc32(data, sums[0]) != sums[1]:
+            name = next(key.fqn for key, it in self.storage_data.items() if it is sinfo)
+            raise ValueError(f"{name}, in {sinfo.relative_path}, has changed since it was written")
+        return io.BytesIO(data)
+
+    def _unusable(self, error: Exception) -> InputError:
+        return InputError(
+            f"The checkpoint {self._where} cannot be loaded: {str(error).rstrip('.')}. If it is "
+            "damaged, restore it from a copy, or delete that folder and use an earlier checkpoint."
+        )
 
 
 def _sealed(data: bytes) -> bytes:
@@ -97,6 +129,8 @@ def _unsealed(data: bytes) -> bytes:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("pathlib") and name.endswith("Path"):
+            return PurePosixPath  # torch's own tools record where they wrote
         dtype = module == "torch" and isinstance(vars(torch).get(name), torch.dtype)
         if not dtype and (module, name) not in _ALLOWED:
             raise pickle.UnpicklingError(f"it refers to {module}.{name}, which could run code")
@@ -122,24 +156,41 @@ class _Uncached(io.RawIOBase):
             self._cached = 0
         return count
 
+
+class _Summed(io.RawIOBase):
+    def __init__(self, file: BinaryIO | _Uncached) -> None:
+        self._file, self._size = file, 0
+        self.sums = {0: 0}  # of all bytes before each place where a write ended
+
+    def write(self, data: Any) -> int:
+        count, before = self._file.write(data), self.sums[self._size]
+        self._size += count
+        self.sums[self._size] = zlib.crc32(data, before)  # releases the GIL
+        return count
+
     def tell(self) -> int:
-        return self._file.tell()
+        return self._size
 
 
 class _Files(FileSystem):
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.sums: dict[str, dict[int, int]] = {}  # by the name of each file written
 
     @contextmanager
     def create_stream(self, path: str | os.PathLike[str], mode: str) -> Iterator[Any]:
         opener = self._store.open_write if "w" in mode else self._store.open_read
         with opener(str(path)) as file:
-            if "w" not in mode or not local_path(self._store):
+            if "w" not in mode:
                 yield file
                 return
-            yield _Uncached(file)
-            file.flush()
-            os.fsync(file.fileno())
+            local = local_path(self._store)
+            summed = _Summed(_Uncached(file) if local else file)
+            self.sums[str(path)] = summed.sums
+            yield summed
+            if local:
+                file.flush()
+                os.fsync(file.fileno())
 
     def concat_path(self, path: str | os.PathLike[str], suffix: str) -> Path:
         return Path(PurePosixPath(suffix).name)
@@ -162,4 +213,4 @@ def _plain_errors() -> Iterator[None]:
         yield
     except dcp.CheckpointException as error:  # no Exception, and full of tracebacks
         rank, (cause, _) = min(error.failures.items())
-        raise ExpkitError(f"{cause} (rank {rank})") from None
+        raise ExpkitError(f"{cause}{f' (rank {rank})' * bool(rank)}") from None
