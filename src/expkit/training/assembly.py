@@ -81,7 +81,8 @@ class Assembly(Feeding):
         if hardware.compile == AUTO:
             long = timeline is not None and timeline.total_steps >= STEPS_WORTH_COMPILING
             hardware.compile = long and shutil.which("gcc") is not None  # Triton builds with it
-            torch._dynamo.config.suppress_errors = True  # what fails to compile runs as it is
+            if hardware.compile:
+                torch._dynamo.config.suppress_errors = True  # what fails to compile runs as it is
         if hardware.compile:
             for network in filter(size_of, task.compiled_parts()):
                 network.compile()  # in place, so that no tensor's name changes
