@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from expkit.config.fields import AUTO
 from expkit.config.schema import Config, leaves, to_tree
 from expkit.config.secrets import scrub
+from expkit.errors import count
 from expkit.runs.assignment import Advance, Line
 from expkit.runs.result import Result, Status
 
@@ -112,8 +113,8 @@ def summary(result: Result, config: Config) -> list[str]:
     if found := verdict(result, to_tree(config)):
         lines.append(f"  Limited by {found.limit}. {found.advice}")
     if result.bad_samples:
-        count = len(result.bad_samples)
-        lines.append(f"  Skipped {count} damaged sample{'s' * (count > 1)} (see result.json):")
+        skipped = count(len(result.bad_samples), "damaged sample")
+        lines.append(f"  Skipped {skipped} (see result.json):")
         lines += [f"    {name}: {why}" for name, why in list(result.bad_samples.items())[:5]]
     return lines
 

@@ -16,7 +16,7 @@ from expkit.commands.trained import Trained, add_run
 from expkit.config.settle import world_size
 from expkit.data.index import INPUT
 from expkit.data.indexers import index_inputs
-from expkit.errors import InputError
+from expkit.errors import InputError, count
 from expkit.runs.folder import RunFolder
 from expkit.storage.caching import cached
 from expkit.storage.opening import store_at
@@ -64,10 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     trained.say_damaged(bad)
     for line in first_lines:
         trained.display.say(line)
-    count, step = len(index), trained.checkpoint.step
-    trained.display.say(
-        f"Predictions for {count:,} input{'s' * (count > 1)}, by step {step}: {out.url}"
-    )
+    inputs, step = count(len(index), "input"), trained.checkpoint.step
+    trained.display.say(f"Predictions for {inputs}, by step {step}: {out.url}")
     return 0
 
 

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import math
 import os
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -147,7 +146,8 @@ def _read(folder: RunFolder, job: Job) -> Job:
     job.config = job.request | dict(leaves(config or {}))
     job.result.status = Status.ERROR  # unless it proves readable
     with reading(RESULT):
-        result = _checked(folder.result() or Result(status=Status.QUEUED))
+        result = folder.result() or Result(status=Status.QUEUED)
+        result.operators = list(map(_operator, result.operators))
         job.figures, job.verdict = _figures(result), verdict(result, config or request or {})
         job.result = result
     with reading(PROVENANCE):
@@ -159,23 +159,10 @@ def _read(folder: RunFolder, job: Job) -> Job:
     return job
 
 
-def _checked(result: Result) -> Result:
-    """Converts what the report will use, so that a wrong type fails here, for this job alone."""
-    result.error = None if result.error is None else str(result.error)
-    result.data_fingerprint = str(result.data_fingerprint) if result.data_fingerprint else None
-    result.hardware, result.monitor.name = str(result.hardware), str(result.monitor.name)
-    result.world_size, result.steps = int(result.world_size), int(result.steps)
-    result.probe, result.monitor.mode = result.probe and str(result.probe), str(result.monitor.mode)
-    time.gmtime(result.started + 0.0)
-    result.notes = [str(note) for note in result.notes]
-    result.caches = {name: str(state) for name, state in result.caches.items()}
-    result.bad_samples = dict(result.bad_samples)
-    result.operators = [
-        {"name": str(operator["name"])}
-        | {key: float(operator[key]) for key in ("calls", "self_seconds", "share")}
-        for operator in result.operators
-    ]
-    return result
+def _operator(stored: dict[str, Any]) -> dict[str, Any]:
+    """The one part of a result that is read untyped. A fault must show here, for its job alone."""
+    figures = {key: float(stored[key]) for key in ("calls", "self_seconds", "share")}
+    return {"name": str(stored["name"]), **figures}
 
 
 def _figures(result: Result) -> dict[str, float]:
