@@ -38,7 +38,8 @@ class ForkServer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | dict(env),
+                # So that a set has one order on every host, and after a resume.
+                env={"PYTHONHASHSEED": "0", **os.environ, **dict(env)},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is the launcher's to pass on
             )

@@ -3,10 +3,12 @@
 import posixpath
 import socket
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from expkit import targets
 from expkit.config.schema import Config
 from expkit.data.index import ASSET, Index
 from expkit.data.indexers import index_splits
@@ -22,6 +24,7 @@ from expkit.strings import hashes
 FORMAT = 1
 FOLDER = "index"
 SOURCE = f"{FOLDER}/source.json"
+ORIGIN = "origin"  # an asset in which an indexer notes what it will need for a resume
 _FEW = 64  # objects that are quicker to ask for by name than to list
 
 
@@ -71,12 +74,15 @@ def pointed_at(
     """Raises DataChanged unless `store` has every object, in its size or even in its version."""
     folders, source = {}, source_of(run)
     assert source
-    for split in source.splits:
-        index = fetch(run, split, scratch / "kept" / split)
-        if index.local:
-            index = _converted_again(index, split, store, config)
+    kept = {split: fetch(run, split, scratch / "kept" / split) for split in source.splits}
+    again = cache(partial(_indexed_again, store, config, kept))
+    for split, index in kept.items():
+        # A converted copy lives in one host's cache, which may have gone.
+        if index.local and index.same_samples(again()[split]):
+            index = again()[split]
         else:
-            index = replace(index, objects=_present(index.objects, store, same_objects))
+            exact = same_objects and not index.local
+            index = replace(index, objects=_present(index.objects, store, exact))
         folders[split] = scratch / "index" / split
         index.save(folders[split])
     return folders
@@ -88,7 +94,8 @@ def fetch(run: RunFolder, split: str, into: Path) -> Index:
 
 def assets(run: RunFolder) -> dict[str, bytes]:
     """What the run's training index carries, such as its tokenizer."""
-    names = (name for name in run.names(f"{FOLDER}/train") if name.startswith(ASSET))
+    names = {name for name in run.names(f"{FOLDER}/train") if name.startswith(ASSET)}
+    names.discard(ASSET + ORIGIN)
     return {it.removeprefix(ASSET): run.store.get(f"{FOLDER}/train/{it}") or b"" for it in names}
 
 
@@ -117,9 +124,9 @@ def _present(kept: Listing, store: Store, same_objects: bool) -> Listing:
     return replace(kept, versions=versions)
 
 
-def _converted_again(kept: Index, split: str, store: Store, config: Config) -> Index:
-    """A converted copy lives in one host's cache, which may have gone."""
-    fresh = index_splits(store, config).splits[split]
-    if kept.same_samples(fresh):
-        return fresh
-    return replace(kept, objects=_present(kept.objects, store, same_objects=False))
+def _indexed_again(store: Store, config: Config, kept: dict[str, Index]) -> dict[str, Index]:
+    """An indexer may have a function `again`, to go by the ORIGIN of the kept indexes."""
+    indexer = targets.locate(config.dataset.indexer, "dataset.indexer")
+    if hasattr(indexer, "again"):
+        return indexer.again(store, config, kept)
+    return index_splits(store, config).splits

@@ -1,6 +1,5 @@
 """What the tasks on the user's own Dataset share."""
 
-from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -15,11 +14,9 @@ from expkit.tasks.base import Columns, Setup
 def datasets_of(given: Setup, scores: bool = True) -> Datasets:
     """With the splits in use made already, so that loader workers share them."""
     assert isinstance(given.task, OwnDataConfig) and given.store
-    make = partial(Datasets, given.task.dataset, given.dataset, given.store)
+    datasets = Datasets(given.task.dataset, given.dataset, given.store)
     if scores and given.timeline and given.timeline.has_validation:
-        # On an instance of its own, or workers would share the files that a read leaves open.
-        make().refuse_augmented(given.indexes["val"])
-    datasets = make()
+        datasets.refuse_augmented(given.indexes["val"])
     for index in given.indexes.values():
         datasets.open(index.keys[0])
     return datasets
