@@ -145,3 +145,19 @@ def test_halves_of_samples_are_pointed_out(root, index):
     notes = index("wds", val_fraction=0).notes
     assert f"without a picture, such as b in {SHARD}" in notes[0]
     assert f"no label, such as c in {SHARD}" in notes[1]
+
+
+@pytest.mark.parametrize(
+    ("size", "most_reads", "most_share"), [(3000, 15, 1), (100_000, 205, 0.05)]
+)
+def test_small_members_are_read_in_few_pieces_and_large_ones_skipped(
+    root, train, monkeypatch, size, most_reads, most_share
+):
+    members = {}
+    for i in range(200):
+        members |= {f"{i}.jpg": bytes(size), f"{i}.cls": str(i % 3)}
+    total = write_tar(root / SHARD, members).stat().st_size
+    counts, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *it: counts.append(len(data := pread(*it))) or data)
+    assert train("wds") == {str(i): str(i % 3) for i in range(200)}
+    assert len(counts) <= most_reads and sum(counts) <= total * most_share

@@ -19,6 +19,7 @@ from expkit.data.indexing.manifest import NAME, recorded_classes
 from expkit.data.indexing.members import Grouper
 from expkit.data.indexing.names import examples
 from expkit.data.indexing.reading import Hopper, Reader, Streamer, is_compressed, unpacked
+from expkit.data.indexing.skimming import Skimmer
 from expkit.data.indexing.tar import BLOCK, BadTar, members
 from expkit.errors import InputError
 from expkit.progress import progress
@@ -71,7 +72,7 @@ class _Scan:
                 first, rest = self.shards[: self.streamed], self.shards[self.streamed :]
                 scans = (
                     streams.map(partial(self._shard, Streamer), first),
-                    hops.map(partial(self._shard, Hopper), rest),
+                    hops.map(partial(self._shard, Hopper if self.store.remote else Skimmer), rest),
                 )
                 parts = [part for scan in scans for part in scan]
             finally:
@@ -107,7 +108,7 @@ class _Scan:
                 if not is_compressed(head):
                     return self._samples(shard, shard, reader)
                 copy = unpacked(self.store, shard, self.cache, reader)
-            return self._samples(shard, copy, Hopper(self.store, copy, lambda _: self._advance(0)))
+            return self._samples(shard, copy, Skimmer(self.store, copy, lambda _: self._advance(0)))
         except BadTar as error:
             raise InputError(
                 f"{self.store.url_of(shard.name)} {error}. Copy or write it again, or leave it out."
@@ -119,13 +120,14 @@ class _Scan:
         if grouper.other:
             self.others[shard.name] = grouper.other
         self.orphans.extend(f"{key} in {shard.name}" for key in grouper.orphans)
+        keys, offsets, sizes, labels = zip(*samples, strict=True) if samples else [()] * 4
         return Index(
-            Strings.of(sample.key for sample in samples),
+            Strings.of(keys),
             Listing.of([plain]),
             np.zeros(len(samples), np.int32),
-            np.array([sample.offset for sample in samples], np.int64),
-            np.array([sample.size for sample in samples], np.int64),
-            *encode(sample.label for sample in samples),
+            np.array(offsets, np.int64),
+            np.array(sizes, np.int64),
+            *encode(labels),
             packed=True,
             local=plain != shard,
         )

@@ -2,15 +2,19 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 BLOCK = 512
 MAX_EXTENSION = 1 << 20  # bytes of a long name or of pax records
 
 _ZEROS = bytes(BLOCK)
-_FILES = b"0\x007"
-_WITHOUT_DATA = b"123456"  # links, devices, folders and pipes
+_FILES = frozenset(b"0\x007")
+_WITHOUT_DATA = frozenset(b"123456")  # links, devices, folders and pipes
 _HARD_LINK, _LONG_NAME, _LONG_LINK, _PAX, _SPARSE = b"1LKxS"
+_EXTENSIONS = frozenset([_LONG_NAME, _LONG_LINK, _PAX])  # they describe the next member
+_ADLER = 65521  # the low half of an Adler-32 is one more than the sum of the bytes, modulo this
+_REMEMBERED = 4096  # where members are small and many, their fields have few distinct values
 
 
 class BadTar(Exception):
@@ -35,10 +39,11 @@ def members(read: Callable[[int, int], bytes], total: int) -> Iterator[Member]:
             ended = True
             continue
         try:
-            _check(header)
+            if zlib.adler32(header) & 0xFFFF != _adler_for(header[148:156]):
+                raise ValueError
             kind = header[156]
             size = int(extra[b"size"]) if b"size" in extra else _number(header[124:136])
-            if size < 0 or (kind in (_LONG_NAME, _LONG_LINK, _PAX) and size > MAX_EXTENSION):
+            if size < 0 or (size > MAX_EXTENSION and kind in _EXTENSIONS):
                 raise ValueError
             if kind in _WITHOUT_DATA:
                 size = 0
@@ -46,7 +51,7 @@ def members(read: Callable[[int, int], bytes], total: int) -> Iterator[Member]:
                 raise BadTar(f"is cut short, in {_name(header, extra)}")
             if kind == _PAX:
                 extra |= _records(read(at, size))
-            elif kind in (_LONG_NAME, _LONG_LINK):
+            elif kind in _EXTENSIONS:
                 extra[b"path" if kind == _LONG_NAME else b"linkpath"] = read(at, size)
         except ValueError:
             if ended:
@@ -55,9 +60,11 @@ def members(read: Callable[[int, int], bytes], total: int) -> Iterator[Member]:
                 raise BadTar("is not a tar") from None
             raise BadTar(f"has a damaged header at byte {at - BLOCK:,}, after {last}") from None
         ended = False
-        if kind == _SPARSE or b"GNU.sparse.major" in extra or b"GNU.sparse.size" in extra:
+        if kind == _SPARSE or (
+            extra and (b"GNU.sparse.major" in extra or b"GNU.sparse.size" in extra)
+        ):
             raise BadTar("has sparse members")
-        if kind not in (_PAX, _LONG_NAME, _LONG_LINK):
+        if kind not in _EXTENSIONS:
             last = _name(header, extra)
             if kind in _FILES:
                 yield Member(last, at, size)
@@ -69,14 +76,13 @@ def members(read: Callable[[int, int], bytes], total: int) -> Iterator[Member]:
         raise BadTar(f"is cut short, after {last}" if at else "is not a tar")
 
 
-def _check(header: bytes) -> None:
-    # Adler-32's low half is one more than the sum of the bytes, which for 256 of them can't wrap.
-    total = (zlib.adler32(header[:256]) & 0xFFFF) + (zlib.adler32(header[256:]) & 0xFFFF) - 2
-    field = header[148:156]
-    if _number(field) != total - sum(field) + 8 * ord(" "):
-        raise ValueError
+@lru_cache(_REMEMBERED)
+def _adler_for(checksum: bytes) -> int:
+    """Of a sound header with this field, which counts itself as spaces."""
+    return (1 + _number(checksum) + sum(checksum) - 8 * ord(" ")) % _ADLER
 
 
+@lru_cache(_REMEMBERED)
 def _number(field: bytes) -> int:
     if field[0] == 0x80:  # GNU's form for sizes of 8 GB and more
         return int.from_bytes(field[1:])
@@ -105,7 +111,7 @@ def _name(header: bytes, extra: dict[bytes, bytes]) -> str:
 
 
 def _text(field: bytes) -> str:
-    name = field.partition(b"\0")[0].decode(errors="surrogateescape")
-    while name.startswith(("./", "../", "/")):
+    name = field.partition(b"\0")[0].decode("utf-8", "surrogateescape")
+    while name[:1] in "./" and name.startswith(("./", "../", "/")):
         name = name.partition("/")[2]
     return name
