@@ -4,6 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from expkit.runs import checkpoints
+from expkit.runs.progress import Progress
 from expkit.runs.result import Status
 from expkit.runs.standing import is_under_way
 from expkit.runs.writer import WRITER, is_abandoned, sole_writer
@@ -49,3 +51,20 @@ def test_a_run_that_starts_during_the_look_is_not_taken_for_dead(tmp_path, after
 
         after_reading(WRITER, start)
         assert is_sound(run)
+
+
+def test_a_checkpoint_that_is_replaced_during_the_look_gives_way_to_the_new(
+    tmp_path, after_reading
+):
+    run = at(tmp_path)
+
+    def save(step):
+        header = checkpoints.Header(Progress(step=step), [], {}, "")
+        checkpoints.folder_for(run, step).store.write("tensors", b"")
+        checkpoints.commit(checkpoints.folder_for(run, step), header)
+        checkpoints.prune(run, header.progress, keep=1)
+
+    save(1)
+    checkpoints.folder_for(run, 2).store.write("tensors", b"")
+    after_reading(f"2/{checkpoints.HEADER}", lambda: save(2))
+    assert checkpoints.latest(run).step == 2

@@ -79,9 +79,13 @@ def open_checkpoint(folder: RunFolder) -> Checkpoint | None:
 
 
 def latest(run: RunFolder) -> Checkpoint | None:
-    for step in reversed(_steps(run)):
-        if checkpoint := open_checkpoint(folder_for(run, step)):
-            return checkpoint
+    before: list[int] = []
+    steps = _steps(run)
+    while steps != before:  # a live run may have replaced the listed ones meanwhile
+        for step in reversed(steps):
+            if checkpoint := open_checkpoint(folder_for(run, step)):
+                return checkpoint
+        steps, before = _steps(run), steps
     return None
 
 
