@@ -5,11 +5,15 @@ import os
 import tarfile
 
 from expkit.config.composing import Composer
-from expkit_launchers.cloud.bundle import bundle, requirements
+from expkit_launchers.cloud.bundle import bundles, requirements
 from repositories import commit
 from samples import write_files
 
 KEY = b"-----BEGIN PRIVATE KEY-----\\n" + b"A" * 64
+
+
+def bundle(configs):
+    return bundles([configs])[0]
 
 
 def config(*overrides):

@@ -91,6 +91,7 @@ def test_a_sweep_states_the_most_machine_hours_and_a_benchmark_shares_a_machine(
         ("hardware.env.HF_TOKEN=abcdef123456", "Secret Manager"),
         ("hardware.secret_manager=[a-b]", "VARIABLE@SECRET"),
         ("dataset=image_folder dataset.path=.", "not sent to the hosts"),
+        ("dataset=image_folder dataset.path=set storage.copy_from=/data", "not sent to the hosts"),
         ("hardware=tpu_v4_8 hardware.machine_type=v4-32", "hardware.nodes=4"),
         ("hardware=gce_t4x4 data.batch_size=50", "does not divide"),
         ("hydra/launcher=tpu_vm", "does not suit"),

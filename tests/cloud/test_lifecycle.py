@@ -1,4 +1,6 @@
 import json
+import signal
+import tarfile
 
 import pytest
 
@@ -120,6 +122,41 @@ def test_a_detached_sweep_on_one_machine_goes_on_past_a_failure(gce, capsys):
     assert main(["report", "run"]) == 0
     wait_until(gce.cloud.is_empty)
     assert gce.cloud.deleted_by == ["host"]
+
+
+@slow
+def test_one_job_of_a_detached_machine_does_not_take_it_from_another(gce, tmp_path, capsys):
+    more = "hardware.share_machine=true", "hardware.detach=true", "hardware.env.JOB=0,1,2", "-m"
+    started = tmp_path / "started"
+    gce.run(f"[ $JOB != 0 ]; trap 'echo saved' TERM; touch {started}; sleep 600", *more)
+    wait_until(started.exists)
+    assert main(["resume", "run/0"]) == 2 and "shares a machine" in capsys.readouterr().err
+    assert main(["stop", "run/2"]) == 0 and gce.cloud.is_empty()
+    assert main(["status", "run", "--wait"]) == 1 and gce.status("run/1") == "STOPPED"
+    assert "saved" in (gce.folder / "run/1/logs/rank-0.log").read_text()
+
+
+def test_each_machine_installs_only_what_its_own_jobs_need(gce):
+    gce.cloud.stays_queued = True
+    gce.run("echo", "hardware.pip=[],[einops]", "hardware.detach=true", "sweep.parallel=2", "-m")
+    store, wanted = gce.bucket.store("expkit/code"), []
+    for name in store.list().names:
+        assert any(name in it.metadata["startup-script"] for it in gce.cloud.machines.values())
+        with store.open_read(name) as file, tarfile.open(fileobj=file) as code:
+            wanted.append(b"einops" in code.extractfile("requirements.txt").read())
+    assert sorted(wanted) == [False, True]
+
+
+@slow
+def test_a_longer_run_that_is_stopped_while_staging_is_not_complete(gce, monkeypatch):
+    gce.run("echo", "trainer.max_epochs=1")
+    monkeypatch.setattr(
+        "expkit_launchers.cloud.lifecycle.record_launch",
+        lambda *_: signal.raise_signal(signal.SIGINT),
+    )
+    with pytest.raises(ExpkitError, match="Stopped"):
+        gce.run("echo", "trainer.max_epochs=2")
+    assert gce.status() == "STOPPED" and len(gce.cloud.created) == 1
 
 
 def test_nothing_is_rented_for_an_account_that_could_not_delete_it(site):

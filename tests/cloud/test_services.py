@@ -51,6 +51,21 @@ def test_gc_does_not_call_a_silent_zone_clean(site, capsys):
     assert f"{ZONES[0]} did not answer" in capsys.readouterr().err
 
 
+def test_gc_finds_a_tpu_though_another_zone_fails(gce, capsys):
+    def failing(parts, *request):
+        if parts[1] == ZONES[1]:
+            raise Refusal(400, "Not here.")
+        return listing(parts, *request)
+
+    gce.kind, gce.cloud.stays_queued = "tpu_vm", True
+    gce.run("echo", "hardware.detach=true")
+    listing, gce.cloud._queuedResources_list = gce.cloud._queuedResources_list, failing
+    capsys.readouterr()
+    assert main(["gc", *gce.overrides(), "hardware.zone=null"]) == 1
+    shown = capsys.readouterr()
+    assert gce.cloud.created[0][0].name in shown.out and "Not here" in shown.err
+
+
 def test_a_machine_is_deleted_though_only_the_wait_for_it_was_refused(gce):
     def refuse(*_):
         raise Refusal(403, "Required 'compute.zoneOperations.get' permission")

@@ -37,6 +37,7 @@ _DATA = re.compile(
 )
 _KEY = re.compile(rb"PRIVATE KEY( BLOCK)?-----(\\n|\s)+[A-Za-z0-9+/]{20}")
 _BUILT_FOR_TORCH = ("torch", "triton", "nvidia-", "cuda-")
+_Members = dict[str, tuple[bytes, int]]  # each file's content, and whether it is executable
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,23 @@ class Bundle:
         return f"{hashlib.sha256(self.data).hexdigest()[:24]}.tar.gz"
 
 
-def bundle(configs: list[Config]) -> Bundle:
-    own = list(_own_files(configs))
+def bundles(machines: list[list[Config]]) -> list[Bundle]:
+    """For each machine's jobs: the same code, with the requirements of those jobs alone."""
+    own = list(_own_files([config for configs in machines for config in configs]))
+    code, names = _code(own), sorted(map(str, own))
+
+    @functools.cache
+    def packed(wanted: bytes, pins: bytes) -> Bundle:
+        lists = {"requirements.txt": (wanted, 0), "constraints.txt": (pins, 0)}
+        return Bundle(_archive(code | lists), names)
+
+    def text(lines: list[str]) -> bytes:
+        return "".join(f"{without_secrets(it)}\n" for it in lines).encode()
+
+    return [packed(*map(text, requirements(configs))) for configs in machines]
+
+
+def _code(own: list[Path]) -> _Members:
     if sum(path.stat().st_size for path in own) > MOST_BYTES:
         raise InputError(
             f"{os.getcwd()} holds over {MOST_BYTES >> 20} MB to send to the hosts; "
@@ -68,18 +84,20 @@ def bundle(configs: list[Config]) -> Bundle:
     members = {
         name: (path.read_bytes(), path.stat().st_mode & 0o111) for name, path in files.items()
     }
-    for name, lines in zip(("requirements", "constraints"), requirements(configs), strict=True):
-        members[f"{name}.txt"] = "".join(f"{without_secrets(it)}\n" for it in lines).encode(), 0
     about = importlib.metadata.distribution("expkit")
     described = (about.read_text("METADATA") or "").partition("\n\n")[0]
     members[f"lib/expkit-{about.version}.dist-info/METADATA"] = f"{described}\n".encode(), 0
+    return members
+
+
+def _archive(members: _Members) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
         for name, (data, executable) in sorted(members.items()):
             member = tarfile.TarInfo(name)
             member.size, member.mode = len(data), 0o755 if executable else 0o644
             tar.addfile(member, io.BytesIO(data))
-    return Bundle(gzip.compress(packed.getvalue(), 4, mtime=0), sorted(map(str, own)))
+    return gzip.compress(packed.getvalue(), 4, mtime=0)
 
 
 def requirements(configs: list[Config]) -> tuple[list[str], list[str]]:

@@ -3,7 +3,7 @@
 import getpass
 import re
 
-from expkit.config.machine import Gpu, Machine
+from expkit.config.machine import Machine
 from expkit.config.schema import Config, leaves, to_tree
 from expkit.config.secrets import PREFIX, conceal
 from expkit.errors import InputError
@@ -21,11 +21,7 @@ def service_for(config: Config) -> Service:
 
 
 def described(config: Config) -> Machine:
-    """Enough of a host to check a config for. Each `auto` is settled anew on the real one."""
-    hardware = config.hardware
-    if service_for(config).rents_tpus:
-        return Machine(cores=8, tpus=hardware.chips)
-    return Machine(cores=8, gpus=(Gpu("GPU", 8),) * hardware.chips)
+    return service_for(config).host(config.hardware)
 
 
 def staging_of(config: Config) -> str:
@@ -109,7 +105,8 @@ def _check_places(config: Config) -> None:
         return
     # A set-up command may well fetch or mount it, and an image of the user's own may hold it.
     provided = config.hardware.setup or config.hardware.python
-    if not (data_url(config) or config.dataset.maker or config.storage.copy_from or provided):
+    copied = places.is_url(config.storage.copy_from)
+    if not (data_url(config) or config.dataset.maker or copied or provided):
         raise InputError(
             "Data on this machine is not sent to the hosts. Put it in a bucket, and use "
             "data=wds_gcs, data=files_gcs or storage.copy_from."

@@ -84,8 +84,8 @@ class Watch:
                 return STOPPED
         elif now > (self.order.deadline if state == State.WAITING else self.order.expiry):
             return DEADLINE
-        elif state == State.WAITING and now > self._queue_ends and self.order.service.queues:
-            raise self.order.service.refusal("Its wait in the queue ran out", 429)
+        elif state == State.WAITING and now > self._queue_ends:
+            self.order.service.leave_queue()
         return None
 
     def _unexplained(self, stop: Stop) -> str:

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from expkit.config.execution import HardwareConfig
+from expkit.config.machine import Gpu, Machine
 from expkit.errors import InputError
 from expkit_launchers.cloud.service import (
+    CORES,
     OURS,
     PLACE,
     SCOPE,
@@ -28,6 +30,10 @@ _STARTING = {"PENDING", "PROVISIONING", "STAGING"}
 class ComputeEngine(Service):
     title, role = "Compute Engine", "roles/compute.instanceAdmin.v1"
     may_delete = "compute.instances.delete"
+    rank_key = "instance/name"
+
+    def host(self, hardware: HardwareConfig) -> Machine:
+        return Machine(cores=CORES, gpus=(Gpu("GPU", 8),) * hardware.chips)
 
     def check(self, hardware: HardwareConfig) -> None:
         if hardware.gpu_type and not hardware.chips:

@@ -12,13 +12,12 @@ from expkit.runs.folder import CONFIG, METRICS, PROVENANCE, REQUEST, RESULT, Run
 from expkit.runs.lease import DESK, RELEASED, Lease, collect, has_lost_a_host
 from expkit.runs.provenance import record_launch
 from expkit.runs.result import Result, Status
-from expkit.runs.writer import STOP, WRITER, sole_writer
+from expkit.runs.writer import sole_writer
 from expkit_launchers.cloud import following
-from expkit_launchers.cloud.bundle import bundle
 from expkit_launchers.cloud.following import Watch
-from expkit_launchers.cloud.order import ORDER, Order
+from expkit_launchers.cloud.order import ORDER, Order, orders_for
 from expkit_launchers.cloud.preflight import preflight
-from expkit_launchers.cloud.releasing import release, release_lease
+from expkit_launchers.cloud.releasing import release, release_lease, sharers_of, vacate
 from expkit_launchers.cloud.service import Body, Refused, Rental, Unavailable
 from expkit_launchers.display import Display
 from expkit_launchers.jobs import Job
@@ -32,17 +31,20 @@ _CONTINUED = (CONFIG, METRICS, RESULT, PROVENANCE, "checkpoints/", "index/", "lo
 
 def prepare(parties: list[list[Job]]) -> None:
     """Checks every machine, and packs the code once, before any machine is asked for."""
-    code = bundle([job.request for party in parties for job in party])
     checked = set()
-    for party in parties:
-        order = Order([job.request for job in party], code)
+    for party, order in zip(parties, orders_for(parties), strict=True):
         order.request(order.rental(order.hardware.zones[0]), party)
         subject = repr([(it.hardware, it.storage, it.dataset) for it in order.configs])
         if subject not in checked:
             preflight(order.configs, order.service)
             checked.add(subject)
         for job in party:
-            job.code = code
+            job.code = order.code
+            if busy := sharers_of(_in_bucket(job)):
+                raise InputError(
+                    f"{job.folder.url} shares a machine with {busy[0].url}, which is queued or "
+                    "running. Wait for that, or end it with `expkit stop`."
+                )
             own = job.origin.config_dir and Path(job.origin.config_dir).resolve()
             if own and not own.is_relative_to(Path.cwd()) and any(own.rglob("*.py")):
                 raise InputError(
@@ -50,8 +52,12 @@ def prepare(parties: list[list[Job]]) -> None:
                 )
 
 
+def _in_bucket(job: Job) -> RunFolder:
+    return RunFolder.at(job.remote or job.folder.url, job.request.storage)
+
+
 def run_rented(party: list[Job], stop: Stop, display: Display) -> list[Outcome]:
-    runs = [RunFolder.at(job.remote or job.folder.url, job.request.storage) for job in party]
+    runs = list(map(_in_bucket, party))
     folders = {it.url: it for it in [*(job.folder for job in party), *runs]}
     with contextlib.ExitStack() as stack:
         for folder in folders.values():
@@ -93,6 +99,9 @@ class _Tenancy:
         if not store.stat(order.code_url):
             store.write(order.code_url, order.code.data)
         for job, run in self.all:
+            for folder in (run, job.folder):
+                if folder.written_status() == Status.COMPLETE:  # but not of the longer request
+                    folder.write_status(Status.STOPPED)
             job.folder.write_tree(REQUEST, to_tree(job.request))
             if job.remote and not Lease.read(job.folder) and checkpoints.latest(job.folder):
                 for name in job.folder.store.list().names:  # it began on this machine
@@ -205,10 +214,8 @@ class _Tenancy:
     def _vacate(self, watch: Watch) -> None:
         watch.relay()
         self.display.say(f"{watch.rental.name} is deleted.")
-        for run in watch.runs:  # the host is gone, so nobody need wait for its silence
-            run.store.delete(WRITER)
-            run.store.delete(STOP)
-            run.store.delete("hosts")
+        for run in watch.runs:
+            vacate(run)
         for name, word in watch.words().items():
             if word == following.FAILED and name != "ended-0.txt":  # host 0's has been shown
                 log = watch.place.store.get(f"boot-{name[len('ended-') : -len('.txt')]}.log")

@@ -6,7 +6,8 @@ import time
 from dataclasses import dataclass
 
 from expkit.config.schema import Config
-from expkit_launchers.cloud.bundle import Bundle, bundle
+from expkit.errors import count
+from expkit_launchers.cloud.bundle import Bundle, bundles
 from expkit_launchers.cloud.checks import labels_of, service_for, staging_of
 from expkit_launchers.cloud.script import startup_script
 from expkit_launchers.cloud.service import EXPIRY, OURS, PLACE, Body, Rental, Terms
@@ -67,12 +68,15 @@ class Order:
         return f"Deadline: {until} (hardware.timeout_min={self.hardware.timeout_min:g})."
 
 
+def orders_for(parties: list[list[Job]]) -> list[Order]:
+    machines = [[job.request for job in party] for party in parties]
+    return list(map(Order, machines, bundles(machines)))
+
+
 def show_requests(parties: list[list[Job]], display: Display) -> None:
     """The dry run's account of what would be rented."""
-    hours = 0.0
-    code = bundle([job.request for party in parties for job in party])
-    for party in parties:
-        order = Order([job.request for job in party], code)
+    hours, orders = 0.0, orders_for(parties)
+    for party, order in zip(parties, orders, strict=True):
         hardware = order.hardware
         for zone in hardware.zones:
             rental = order.rental(zone)
@@ -81,6 +85,7 @@ def show_requests(parties: list[list[Job]], display: Display) -> None:
             print(json.dumps(order.request(rental, party), indent=1), flush=True)
         display.say(order.describe())
         hours += hardware.nodes * (hardware.timeout_min + hardware.grace_min) / 60
-    listed = "".join(f"\n  {name}" for name in code.files[:20]) + "\n  ..." * (len(code.files) > 20)
-    display.say(f"Staged with expkit: {len(code.files)} files of this folder{listed}")
+    files = orders[0].code.files
+    listed = "".join(f"\n  {name}" for name in files[:20]) + "\n  ..." * (len(files) > 20)
+    display.say(f"Staged with expkit: {count(len(files), 'file')} of this folder{listed}")
     display.say(f"At most {hours:,.1f} machine-hours, counting each host.")

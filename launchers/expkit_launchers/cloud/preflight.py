@@ -18,6 +18,9 @@ _REGIONS = {
     "asia": ("asia-",),
     "nam4": ("us-central1-", "us-east1-"),
     "eur4": ("europe-north1-", "europe-west4-"),
+    "eur5": ("europe-west1-", "europe-west2-"),
+    "eur7": ("europe-west2-", "europe-west3-"),
+    "eur8": ("europe-west3-", "europe-west6-"),
     "asia1": ("asia-northeast1-", "asia-northeast2-"),
 }
 

@@ -38,9 +38,10 @@ def startup_script(
     secrets = f"{service.address('secretmanager')}/v1"
     endpoint = places.endpoint(storage)
     values: dict[str, object] = {
-        "CLOUD": hardware.cloud,
         "NAME": rental.name,
         "NODES": rental.nodes,
+        "RANK_KEY": service.rank_key,
+        "PEERS_KEY": service.peers_key,
         "DEADLINE": round(deadline),
         "EXPIRY": round(deadline + 60 * hardware.grace_min),
         "METADATA": hardware.endpoint or METADATA,

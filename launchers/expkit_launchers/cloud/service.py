@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from expkit.config.execution import HardwareConfig
+from expkit.config.machine import Machine
 from expkit.errors import ExpkitError, InputError
 from expkit.storage.credentials import refresh_may_pass
 from expkit.storage.places import is_loopback
@@ -17,6 +18,7 @@ from expkit.storage.places import is_loopback
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 OURS, EXPIRY, PLACE = "expkit", "expkit-expiry", "expkit-folder"  # two labels and a metadata key
 TRIES = 6
+CORES = 8  # supposed of a host that does not exist yet
 _NO_CAPACITY = ("resource_pool_exhausted", "capacity", "enough resources", "stockout")
 _TOO_FAST = ("rate limit", "per minute")  # the latter is a quota too, but one that comes back
 
@@ -81,8 +83,8 @@ class Service:
     title: str
     role: str  # that the launcher's user and the hosts' account both need
     may_delete: str  # the permission
-    queues = False  # whether a request waits for capacity
-    rents_tpus = False
+    rank_key: str  # of a host's metadata: its number, alone or after a dash
+    peers_key = ""  # the same, if there is one that lists the hosts between commas
 
     def __init__(self, project: str, endpoint: str | None) -> None:
         self.project, self.endpoint = project, endpoint
@@ -91,6 +93,13 @@ class Service:
 
     def check(self, hardware: HardwareConfig) -> None:
         """Raises InputError for what the service would refuse."""
+
+    def host(self, hardware: HardwareConfig) -> Machine:
+        """Enough of one to check a config for. Each `auto` is settled anew on the real one."""
+        raise NotImplementedError
+
+    def leave_queue(self) -> None:
+        """Raises Unavailable, if a request that still waits is waiting for capacity."""
 
     def request(self, hardware: HardwareConfig, rental: Rental, terms: Terms) -> Body:
         raise NotImplementedError

@@ -36,13 +36,9 @@ put() {
 }
 learn() { until meta "$1"; do sleep 1; done; }
 
-if [[ $CLOUD == tpu_vm ]]; then
-    rank=$(learn instance/attributes/agent-worker-number)
-    NODES=$(learn instance/attributes/worker-network-endpoints | tr , '\n' | grep -c .)
-else
-    rank=$(learn instance/name)
-    rank=${rank##*-}
-fi
+rank=$(learn "$RANK_KEY")
+rank=${rank##*-}
+if [[ $PEERS_KEY ]]; then NODES=$(learn "$PEERS_KEY" | tr , '\n' | grep -c .); fi
 root=$ROOT/$NAME-$rank
 log=$root/boot.log
 mkdir -p "$root" || exit

@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from expkit.config.execution import HardwareConfig
+from expkit.config.machine import Machine
 from expkit.errors import ExpkitError, InputError
 from expkit_launchers.cloud.service import (
+    CORES,
     OURS,
     PLACE,
     SCOPE,
@@ -31,7 +33,14 @@ _NODE_ENDED = ("PREEMPTED", "TERMINATED", "STOPPED", "STOPPING", "DELETING")
 
 class TpuVm(Service):
     title, role, may_delete = "Cloud TPU", "roles/tpu.admin", "tpu.nodes.delete"
-    queues = rents_tpus = True
+    rank_key = "instance/attributes/agent-worker-number"
+    peers_key = "instance/attributes/worker-network-endpoints"
+
+    def host(self, hardware: HardwareConfig) -> Machine:
+        return Machine(cores=CORES, tpus=hardware.chips)
+
+    def leave_queue(self) -> None:
+        raise self.refusal("Its wait in the queue ran out", 429)
 
     def check(self, hardware: HardwareConfig) -> None:
         known = re.fullmatch(r"(v[234]|v5p|v5litepod|v6e)-(\d+)", hardware.machine_type or "")
@@ -123,11 +132,12 @@ class TpuVm(Service):
         def in_zone(zone: str) -> list[Any]:
             try:
                 return self.call(listed, {"parent": self._parent(zone)}) or []
-            except Denied:
-                if zones:
-                    raise
-                return []  # a project is listed zones that it may not use
+            except ExpkitError as error:
+                if zones or not isinstance(error, Denied):  # it is listed zones that it may not use
+                    failures.append(error)
+                return []
 
+        failures: list[ExpkitError] = []
         client, searched = self._client, zones or list(self._zones())
         with ThreadPoolExecutor(8) as pool:
             pages = list(pool.map(in_zone, searched))
@@ -137,6 +147,8 @@ class TpuVm(Service):
                 if node.labels.get(OURS) == name:
                     place = node.metadata.get(PLACE)
                     yield Found(Rental(name, zone, 1), _state(queued), {**node.labels}, place)
+        if failures:
+            raise failures[0]
         check_reached([zone for own in pages for page in own for zone in page.unreachable])
 
     def _zones(self) -> Iterator[str]:
