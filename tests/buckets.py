@@ -82,7 +82,9 @@ class _Faulty(Emulator):
         bucket.requests += 1
         self._in_flight += 1
         bucket.most_in_flight = max(bucket.most_in_flight, self._in_flight)
-        asyncio.get_running_loop().call_later(self.latency_ms / 1e3 * 0.9, self._land)
+        # By the reply's own clock, so that it lands first however late this thread runs.
+        landing = connection.asked + self.latency_ms / 1e3 * 0.9
+        asyncio.get_running_loop().call_at(landing, self._land)
 
         def strikes(every):
             return every and bucket.requests % every == 0

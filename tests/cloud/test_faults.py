@@ -112,6 +112,8 @@ def test_a_job_stops_at_its_deadline(site):
 def test_a_machine_that_hangs_deletes_itself_at_its_expiry(site):
     times = "hardware.timeout_min=0.05", "hardware.grace_min=0", "hardware.detach=true"
     site.run("sleep 600", *times)
+    # The script starts its deleter before its log.
+    wait_until(lambda: list(site.cloud.folder.glob("root/*/boot.log")) or site.cloud.is_empty())
     site.cloud.hosts[0].script.send_signal(signal.SIGSTOP)
     wait_until(site.cloud.is_empty)
     assert site.cloud.deleted_by == ["host"]

@@ -12,7 +12,7 @@ from running import EXACT, at, losses, train, wait_until
 pytestmark = pytest.mark.slow
 
 OWN_CODE = """
-import os, time
+import os, signal, time
 from pathlib import Path
 from lightning import Callback
 
@@ -25,10 +25,11 @@ class Cue(Callback):
         if cue.exists() and "FAKE_HOST" in os.environ:
             if cue.read_text() == "fail":
                 raise RuntimeError("the planted fault")
+            heard, handle = [], signal.getsignal(signal.SIGTERM)
+            signal.signal(signal.SIGTERM, lambda *args: heard.append(handle(*args)))
             cue.rename(cue.with_suffix(".reached"))
-            while not cue.with_suffix(".go").exists():
+            while not heard:
                 time.sleep(0.05)
-            time.sleep(1.5)  # ranks look for signals about once a second
 """
 
 
@@ -54,10 +55,6 @@ def test_a_twice_preempted_job_ends_with_the_unbroken_jobs_losses(gce, job, tmp_
         for number, step in enumerate((2, 7)):
             wait_until((tmp_path / f"{step}.reached").exists)
             cloud.hosts[number].preempted = True
-            wait_until(
-                lambda n=number: list(cloud.folder.glob(f"root/{cloud.hosts[n].name}/leav*"))
-            )
-            (tmp_path / f"{step}.go").touch()
 
     for step in (2, 7):
         (tmp_path / str(step)).write_text("wait")

@@ -47,7 +47,7 @@ class Connection(asyncio.Protocol):
         self._received = b"" if complete else head
         if not complete:
             return
-        self._asked = self._loop.time()
+        self.asked = self._loop.time()
         request, *lines = head.decode("latin-1").split("\r\n")
         if request.count(" ") != 2:
             self.transport.close()
@@ -78,7 +78,7 @@ class Connection(asyncio.Protocol):
 
         def schedule(head: bytes, start: int) -> None:
             stop = min(start + _SLICE, len(body))
-            due = self._asked + delay_s + (stop / bytes_per_s if bytes_per_s else 0)
+            due = self.asked + delay_s + (stop / bytes_per_s if bytes_per_s else 0)
             self._loop.call_at(due, write, head, start, stop)
 
         def write(head: bytes, start: int, stop: int) -> None:
