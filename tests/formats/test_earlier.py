@@ -79,7 +79,8 @@ def test_the_shards_give_their_pictures_and_class_names(known, published):
 
 
 def test_the_token_file_spells_the_text(known):
-    index, windows = samples(*TEXT)
+    index, spans = samples(*TEXT)
+    windows = [index.windows.tokens_of(i, span) for i, span in enumerate(spans)]
     assert not index.local  # the published file, and no new one
     tokenizer = Vocabulary(index.assets).tokenizer
     text = "".join(tokenizer.id_to_token(token) for window in windows for token in window[:-1])

@@ -16,6 +16,7 @@ from expkit.data.decoded_cache import DecodedCache
 from expkit.data.index import Index
 from expkit.data.order import MASKED, Ticket
 from expkit.data.seeding import reseed_from
+from expkit.data.token_blocks import WrongSum
 from expkit.data.trays import receive
 from expkit.errors import BadSample, InputError
 from expkit.storage.store import Store
@@ -173,9 +174,13 @@ class BatchMaker:
         except BadSample as error:
             batch.bad[split.index.describe(i)] = str(error)
             return None
+        except WrongSum as error:
+            raise error.at(split.store.url_of(split.index.span(i).entry.name)) from None
 
     def _decoded(self, i: int, data: bytes | memoryview) -> np.ndarray:
         split = self._split
+        if split.index.windows is not None:
+            data = split.index.windows.tokens_of(i, data)
         item = cast(View, self._view).decode(data)
         if split.cache:
             split.cache.put(i + split.cache_offset, item)

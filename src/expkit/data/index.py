@@ -66,7 +66,7 @@ class Index:
             files,
             cast(np.ndarray, Computed(count, windows.files)),
             cast(np.ndarray, Computed(count, windows.offsets)),
-            np.broadcast_to(np.int64((windows.length + 1) * windows.width), count),
+            np.broadcast_to(np.int64(windows.span_bytes), count),
             np.broadcast_to(np.int32(UNLABELLED), count),
             [],
             packed=False,

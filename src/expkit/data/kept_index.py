@@ -17,7 +17,9 @@ from expkit.errors import InputError
 from expkit.formats import dump_record
 from expkit.runs import checkpoints
 from expkit.runs.folder import RunFolder
+from expkit.storage.converted import hold
 from expkit.storage.objects import Listing
+from expkit.storage.places import cache_dir
 from expkit.storage.store import Store
 from expkit.strings import hashes
 
@@ -76,15 +78,24 @@ def pointed_at(
     assert source
     kept = {split: fetch(run, split, scratch / "kept" / split) for split in source.splits}
     again = cache(partial(_indexed_again, store, config, kept))
-    for split, index in kept.items():
+
+    def pointed(index: Index, split: str) -> Index:
+        if not index.local:
+            try:
+                return replace(index, objects=_present(index.objects, store, same_objects))
+            except DataChanged:
+                if index.windows is None:  # published tokens can be made again here
+                    raise
         # A converted copy lives in one host's cache, which may have gone.
-        if index.local and index.same_samples(again()[split]):
-            index = again()[split]
-        else:
-            exact = same_objects and not index.local
-            index = replace(index, objects=_present(index.objects, store, exact))
+        if (fresh := again().get(split)) is not None and index.same_samples(fresh):
+            return fresh
+        hold(cache_dir(config.storage).absolute(), index.objects.names)
+        exact = same_objects and not index.local
+        return replace(index, objects=_present(index.objects, store, exact))
+
+    for split, index in kept.items():
         folders[split] = scratch / "index" / split
-        index.save(folders[split])
+        pointed(index, split).save(folders[split])
     return folders
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from expkit.data.token_blocks import BLOCK, HELD, opened, reach
 from expkit.strings import Strings
 
 
@@ -47,7 +48,17 @@ class Windows:
         return self._starts[files] + (ids - self._firsts[files]) * self.length
 
     def offsets(self, ids: Any) -> Any:
-        return self.places(ids) * self.width
+        """Where the first block of each begins."""
+        return self.places(ids) * self.width // HELD * BLOCK
+
+    @property
+    def span_bytes(self) -> int:
+        return reach((self.length + 1) * self.width) * BLOCK
+
+    def tokens_of(self, i: int, span: bytes | memoryview) -> bytes:
+        """A window's own bytes, out of the blocks that were read for it."""
+        first, start = divmod(int(self.places(i)) * self.width, HELD)
+        return opened(span, first)[start : start + (self.length + 1) * self.width]
 
     def cut(self, tokens: int) -> tuple["Windows", "Windows"]:
         """The first `tokens` tokens, and the rest."""

@@ -47,6 +47,11 @@ def on_disk(nbytes: int) -> int:
     return nbytes + -nbytes % BLOCK
 
 
+def auto_share(room: int) -> int:
+    """What a cache may take of the free space and its own size together."""
+    return int(max(0, min(room * AUTO_SHARE, room - AUTO_SPARE)))
+
+
 class Ledger:
     def __init__(self, area: Path) -> None:
         self.root, self.area = area.parent, area
@@ -60,7 +65,7 @@ class Ledger:
                 accounts = json.loads(before)
             except ValueError:  # new, or lost in a crash
                 areas = [path for path in self.root.glob("[!.]*") if path.is_dir()]
-                accounts = {area.name: sum(size for *_, size in _files(area)) for area in areas}
+                accounts = {area.name: sum(size for *_, size in files_in(area)) for area in areas}
             accounts.setdefault(self.area.name, 0)
             yield accounts
             after = json.dumps(accounts).encode().ljust(len(before))
@@ -86,7 +91,7 @@ class Ledger:
     def auto_cap(self) -> int:
         with self._accounts() as accounts:
             room = shutil.disk_usage(self.root).free + sum(accounts.values())
-        return int(max(0, min(room * AUTO_SHARE, room - AUTO_SPARE)))
+        return auto_share(room)
 
     def reserve(self, nbytes: int, cap: int) -> bool:
         disk = shutil.disk_usage(self.root)
@@ -114,7 +119,7 @@ class Ledger:
         if held < 0.9 * cap or (held <= cap and recent):
             return
         kept = 0
-        for path, used, size in _files(self.area):
+        for path, used, size in files_in(self.area):
             if used > now - UNUSED_S and kept + size <= cap:
                 kept += size
             else:
@@ -163,7 +168,7 @@ class Lease:
             return True
 
 
-def _files(area: Path) -> Iterator[tuple[Path, float, int]]:
+def files_in(area: Path) -> Iterator[tuple[Path, float, int]]:
     """Each file's path, last use and size on disk."""
     for folder, _, names in os.walk(area):
         for name in names:

@@ -17,6 +17,7 @@ from expkit.data.index import Index
 from expkit.data.order import TrainOrder, micro_batch_slots, shuffled_at
 from expkit.data.text import corpus, token_files
 from expkit.data.text.vocabulary import END, Vocabulary
+from expkit.data.token_blocks import BLOCK, HELD
 from expkit.data.windows import Windows
 from expkit.errors import InputError
 from expkit.storage.objects import Entry, Listing
@@ -35,7 +36,8 @@ def index(folder, cache="cache", publish=False, **keys):
 
 def windows_of(split, store):
     kind = f"<u{split.windows.width}"
-    return [np.frombuffer(store.read(*split.span(i)), kind).tolist() for i in range(len(split))]
+    windows = (split.windows.tokens_of(i, store.read(*split.span(i))) for i in range(len(split)))
+    return [np.frombuffer(window, kind).tolist() for window in windows]
 
 
 def text_of(split, store):
@@ -107,7 +109,7 @@ def test_an_interrupted_file_goes_on_where_it_was(tmp_path, monkeypatch):
     monkeypatch.setattr(token_files, "_tokens", counted)
     with pytest.raises(KeyboardInterrupt):
         index(tmp_path)
-    (part,) = (tmp_path / "cache" / "tokens").glob("*.tokens")
+    (part,) = (tmp_path / "cache" / "tokens").glob("*/*.tokens")
     part.write_bytes(part.read_bytes() + b"half a batch")
     continued, _ = index(tmp_path)
     assert len(sizes) == 5  # four batches, and the one that was interrupted
@@ -138,7 +140,7 @@ def test_the_order_of_windows_never_changes():
 
 
 def test_billions_of_windows_take_no_memory_and_any_rank_sees_its_slots(tmp_path):
-    files = Listing.of(Entry(f"{i}.tokens", 2 << 32, 0) for i in range(100))
+    files = Listing.of(Entry(f"{i}.tokens", 3 << 32, 0) for i in range(100))
     windows = Windows(64, 2, list(files.names), [0] * 100, [0] * 100, [1 << 32] * 100)
     tracemalloc.start()
     replace(Index.of_windows(files, windows), objects=files).save(tmp_path / "index")
@@ -150,7 +152,7 @@ def test_billions_of_windows_take_no_memory_and_any_rank_sees_its_slots(tmp_path
 
     assert np.array_equal(ids(0, 1), np.hstack([ids(0, 2), ids(1, 2)]))
     assert len(set(opened.keys.take(ids(0, 1)[0]))) == 8
-    assert opened.span(len(opened) - 1).stop <= 2 << 32
+    assert opened.span(len(opened) - 1).stop <= ((2 << 32) // HELD + 2) * BLOCK
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(opened) > 6e9
@@ -198,7 +200,7 @@ def test_a_killed_prepare_continues(tmp_path):
         return said, tokens.read_bytes()
 
     with started(*words, **one_core):
-        wait_until(lambda: list(folder.glob("cache/tokens/*.json")))
+        wait_until(lambda: list(folder.glob("cache/tokens/*/*.json")))
     assert not (folder / ".expkit").exists()
     said, continued = finished()
     assert "Continuing train.txt after" in said

@@ -22,6 +22,7 @@ from expkit.data.indexing.names import OWN_FOLDER
 from expkit.errors import ExpkitError
 from expkit.formats import Damaged
 from expkit.progress import progress
+from expkit.storage import converted
 from expkit.storage.objects import Listing
 from expkit.storage.store import Store
 
@@ -100,8 +101,7 @@ def keep_value(cache: Path, key: str, compute: Callable[[], Any]) -> Any:
 def keep_source(store: Store, source: Source, cache: Path) -> tuple[Index, Path]:
     key = fingerprint(store.identity, str(cache), source.fingerprint)
     index, folder = keep(cache, key, lambda: _published(store, source, cache) or source.build())
-    copies = (Path(name) for name in index.objects.names if name.startswith(f"{cache}/"))
-    if index.local and not all(copy.exists() for copy in copies):
+    if index.local and not converted.hold(cache, index.objects.names):
         source.build()  # unpacks the deleted ones again, as they were
     return index, folder
 

@@ -16,6 +16,7 @@ from typing import Any
 from expkit.data.indexing.keeping import fingerprint, making
 from expkit.data.indexing.tar import BLOCK, BadTar
 from expkit.storage.backend import CHUNK
+from expkit.storage.converted import UNPACKED, hold, make_room
 from expkit.storage.objects import Entry, Span
 from expkit.storage.readahead import read_ahead
 from expkit.storage.store import Store
@@ -87,10 +88,12 @@ def is_compressed(head: bytes) -> bool:
 
 def unpacked(store: Store, entry: Entry, cache: Path, stream: Reader) -> Entry:
     """A plain copy of a compressed tar, made once."""
-    folder = cache / "unpacked" / fingerprint(store.identity, entry)
+    folder = cache / UNPACKED / fingerprint(store.identity, entry)
     path = folder / f"{posixpath.basename(entry.name)}.unpacked"
+    hold(cache, [path])
     with making(path):
         if not path.exists():
+            make_room(cache, entry.size)  # pictures hardly shrink in an archive
             draft = folder / "draft"
             try:
                 _decompress(stream, draft)

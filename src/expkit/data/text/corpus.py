@@ -11,12 +11,13 @@ from expkit.data.index import Index
 from expkit.data.indexing import SPLITS, Indexed
 from expkit.data.indexing.keeping import fingerprint, keep, keep_value
 from expkit.data.indexing.names import OWN_FOLDER
-from expkit.data.text.files import PLAIN, TABLE_FORMATS, split_files
+from expkit.data.text.files import PLAIN, TABLE_FORMATS, as_before, origin_of, split_files
 from expkit.data.text.inputs import index_texts
 from expkit.data.text.token_files import Written, pieces_of, token_width, tokenise, written_at
 from expkit.data.text.vocabulary import MODEL, Vocabulary, vocabulary_of
 from expkit.data.windows import Windows
 from expkit.errors import InputError
+from expkit.storage.converted import TOKENS, hold, make_room
 from expkit.storage.listing import THREADS
 from expkit.storage.objects import Entry, Listing
 from expkit.storage.opening import cache_dir
@@ -29,8 +30,10 @@ TokenFile = tuple[Entry, Written]
 Tokens = tuple[Listing, Windows]
 
 
-def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -> Indexed:
-    corpus, fraction = _Corpus(store, config, publish), config.dataset.val_fraction
+def splits(
+    store: Store, config: Config, wanted: Sequence[str], publish: bool, kept: Sequence[Index] = ()
+) -> Indexed:
+    corpus, fraction = _Corpus(store, config, publish, kept), config.dataset.val_fraction
     found = {split: corpus.tokens(split) for split in wanted if corpus.files(split)}
     result = Indexed({}, {}, [])
     if fraction and {"train", "val"} & set(wanted) and not corpus.files("val"):
@@ -53,6 +56,10 @@ def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -
     return result
 
 
+def again(store: Store, config: Config, kept: dict[str, Index]) -> dict[str, Index]:
+    return splits(store, config, SPLITS, False, list(kept.values())).splits
+
+
 def inputs(store: Store, config: Config, names: list[str]) -> Index:
     return index_texts(store, config, names, prompts=True)
 
@@ -62,6 +69,7 @@ class _Corpus:
     store: Store
     config: Config
     publish: bool
+    kept: Sequence[Index]  # of a run that is resumed
 
     def __post_init__(self) -> None:
         self._cache, dataset = cache_dir(self.config.storage).absolute(), self.config.dataset
@@ -70,13 +78,14 @@ class _Corpus:
 
     def files(self, split: str) -> list[Entry]:
         if split not in self._files:
-            formats = (*PLAIN, *TABLE_FORMATS)
-            self._files[split] = split_files(self.store, self.config.dataset, split, formats)
+            found = split_files(self.store, self.config.dataset, split, (*PLAIN, *TABLE_FORMATS))
+            self._files[split] = as_before(found, split, self.kept)
         return self._files[split]
 
     def tokens(self, split: str) -> Tokens:
         parts = list(_parts(self.files(split)))
         keys = list(map(self._key, parts))
+        hold(self._cache, map(self._path, keys))
         with ThreadPoolExecutor(THREADS) as pool:
             published = list(pool.map(partial(self._published, self.store), keys))
         files, written = zip(*map(self._token_file, parts, keys, published), strict=True)
@@ -97,6 +106,7 @@ class _Corpus:
                 f"dataset.max_length={windows.length}. Lower that, or give it more text."
             )
         assets, local = self._vocabulary.assets, any(it.startswith("/") for it in files.names)
+        assets = assets | origin_of(self.files(split))
         key = fingerprint(
             files, asdict(windows), self._vocabulary.digest, assets.get(MODEL, b"").hex()
         )
@@ -124,14 +134,18 @@ class _Corpus:
         vocabulary = self._vocabulary
         return fingerprint("tokens", part, self._reading, vocabulary.digest, vocabulary.end)
 
+    def _path(self, key: str) -> Path:
+        return self._cache / TOKENS / fingerprint(self.store.identity, key) / "text.tokens"
+
     def _token_file(self, part: list[Entry], key: str, published: TokenFile | None) -> TokenFile:
         """This host's own, or else the one that `prepare` has put beside the data."""
-        store, vocabulary = self.store, self._vocabulary
-        path = self._cache / "tokens" / f"{fingerprint(store.identity, key)}.tokens"
+        store, vocabulary, path = self.store, self._vocabulary, self._path(key)
         name, own = f"{PUBLISHED}/{key}", written_at(path)
         had = own and own.complete
         if published and (self.publish or not had):
             return published
+        if not had:
+            make_room(self._cache, sum(entry.size for entry in part) * token_width(vocabulary))
         pieces = pieces_of(store, self.config.dataset, part)
         written = tokenise(pieces, path, vocabulary, part[0].name)
         if not self.publish:

@@ -5,16 +5,22 @@ import io
 import posixpath
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import TextIO
 
+import numpy as np
+
 from expkit.config.dataset import DatasetConfig
+from expkit.data.index import Index
 from expkit.data.indexing.names import examples, find, is_clutter, is_pattern, list_folder, tidy
 from expkit.data.indexing.sources import neighbours
+from expkit.data.kept_index import ORIGIN
 from expkit.errors import InputError
 from expkit.storage.objects import Entry
 from expkit.storage.store import Store
+from expkit.strings import hashes
 
 JSON_LINES = ("jsonl", "ndjson", "json")
 TABLE_FORMATS = ("csv", "tsv", "tab", "parquet", *JSON_LINES)
@@ -43,6 +49,20 @@ def split_files(
         f"dataset.{split}={given} names nothing in {store.url}, which has {examples(near)}\n"
         "Name a file, a folder or a pattern."
     )
+
+
+def origin_of(entries: list[Entry]) -> dict[str, bytes]:
+    """An asset that tells which files an index was made from."""
+    return {ORIGIN: hashes(entry.name for entry in entries).tobytes()}
+
+
+def as_before(entries: list[Entry], split: str, kept: Iterable[Index]) -> list[Entry]:
+    """Less the files that were added since `kept` were made, so that the same tokens come out."""
+    if not (origins := b"".join(index.assets.get(ORIGIN, b"") for index in kept)):
+        return entries
+    known = np.isin(hashes(entry.name for entry in entries), np.frombuffer(origins, "<u8"))
+    # Where none of the training files is left, the caller finds that the samples differ.
+    return list(compress(entries, known)) or entries * (split == "train")
 
 
 def files_named(store: Store, name: str, formats: Sequence[str]) -> list[Entry]:

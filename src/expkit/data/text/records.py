@@ -1,12 +1,13 @@
 """Short texts, tokenised once into one file of records.
 
-A record is int32s (the count of tokens, whether the text was cut, the tokens, their segments) and
-then JSON: the cells that `predict` repeats, or the text itself.
+A record is int32s (the count of tokens, whether the text was cut, the tokens, their segments), then
+JSON (the cells that `predict` repeats, or the text itself), and last a CRC-32 of all that.
 """
 
 import hashlib
 import json
 import os
+import zlib
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
@@ -18,6 +19,7 @@ import numpy as np
 from expkit.data.index import UNLABELLED, Index
 from expkit.data.indexing.keeping import making
 from expkit.data.text.vocabulary import Vocabulary
+from expkit.data.token_blocks import WrongSum
 from expkit.errors import InputError
 from expkit.progress import progress
 from expkit.storage.objects import Entry, Listing
@@ -42,12 +44,8 @@ def write_records(
 
     A prompt keeps its end, and gets no special token.
     """
-
-    def encode(parts: list[Any], most: int) -> list[Any]:
-        vocabulary.tokenizer.enable_truncation(most, direction="left" if prompts else "right")
-        return vocabulary.tokenizer.encode_batch_fast(parts, add_special_tokens=not prompts)
-
-    texts = iter(texts)
+    tokenizer, texts = vocabulary.tokenizer, iter(texts)
+    tokenizer.enable_truncation(length, direction="left" if prompts else "right")
     keys, labels, ends = [], array("i"), array("q", [0])
     seen, cut, empty = {"": 0}, 0, 0
     draft = path.with_suffix(".draft")
@@ -55,14 +53,12 @@ def write_records(
         with draft.open("wb") as file:
             while some := list(islice(texts, _AT_ONCE)):
                 parts = [it.parts[0] if len(it.parts) == 1 else tuple(it.parts) for it in some]
-                probed = encode(parts, length + 1)  # one more, to tell which texts are longer
-                over = [it for it, found in zip(parts, probed, strict=True) if len(found) > length]
-                shortened = iter(encode(over, length))
-                for text, encoding in zip(some, probed, strict=True):
-                    if long := len(encoding) > length:
-                        encoding = next(shortened)
+                encodings = tokenizer.encode_batch_fast(parts, add_special_tokens=not prompts)
+                for text, encoding in zip(some, encodings, strict=True):
+                    long = bool(encoding.overflowing)
                     numbers = [len(encoding), long, *encoding.ids, *encoding.type_ids]
-                    file.write(np.array(numbers, "<i4").tobytes() + json.dumps(text.kept).encode())
+                    record = np.array(numbers, "<i4").tobytes() + json.dumps(text.kept).encode()
+                    file.write(record + _sum(record))
                     ends.append(file.tell())
                     keys.append(_key(text))
                     labels.append(seen.setdefault(text.label, len(seen)))
@@ -108,13 +104,22 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
+def _sum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "little")
+
+
 def _numbers(record: bytes | memoryview) -> np.ndarray:
+    if _sum(record[:-4]) != bytes(record[-4:]):
+        raise WrongSum
     return np.frombuffer(record, "<i4", 2 + 2 * int.from_bytes(record[:4], "little"))
 
 
 def kept_of(index: Index, store: Store, i: int) -> Any:
     record = store.read(*index.span(i))
-    return json.loads(record[_numbers(record).nbytes :])
+    try:
+        return json.loads(record[_numbers(record).nbytes : -4])
+    except WrongSum as error:
+        raise error.at(index.span(i).entry.name) from None
 
 
 def input_columns(index: Index, store: Store, ids: np.ndarray) -> dict[str, list[Any]]:

@@ -10,25 +10,30 @@ import numpy as np
 from expkit.config.dataset import DatasetConfig
 from expkit.config.schema import Config
 from expkit.data.index import Index
-from expkit.data.indexing import Indexed, index_dataset
+from expkit.data.indexing import SPLITS, Indexed, index_dataset
 from expkit.data.indexing.keeping import Source, fingerprint
 from expkit.data.indexing.names import composed
-from expkit.data.text.files import TABLE_FORMATS, split_files
+from expkit.data.text.files import TABLE_FORMATS, as_before, origin_of, split_files
 from expkit.data.text.inputs import index_texts, text_columns
 from expkit.data.text.reading import read_table
 from expkit.data.text.records import Text, check_room, kept_of, write_records
 from expkit.data.text.vocabulary import MODEL, vocabulary_of
 from expkit.errors import InputError
+from expkit.storage.converted import TOKENS, hold, make_room
 from expkit.storage.objects import Entry
 from expkit.storage.opening import cache_dir
 from expkit.storage.store import Store
 from expkit.strings import hashes
 
 SHOWN = 3
+_GROWTH = 3  # about how many bytes of records a byte of text gives
 _WHOLE = re.compile(r"(-?\d+)\.0*")
 
 
-def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -> Indexed:
+def splits(
+    store: Store, config: Config, wanted: Sequence[str], publish: bool, kept: Sequence[Index] = ()
+) -> Indexed:
+    """`kept` are the indexes of a run that is resumed."""
     dataset, cache = config.dataset, cache_dir(config.storage).absolute()
     vocabulary, length = vocabulary_of(config, causal=False), dataset.max_length
     check_room(vocabulary, length, pair=len(text_columns(dataset)) > 1)
@@ -36,12 +41,16 @@ def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -
     how = [vocabulary.digest, vocabulary.assets.get(MODEL, b"").hex(), length, dataset.encoding]
 
     def find(split: str) -> Source | None:
-        if not (entries := split_files(store, dataset, split, TABLE_FORMATS)):
+        if not (
+            entries := as_before(split_files(store, dataset, split, TABLE_FORMATS), split, kept)
+        ):
             return None
-        name, key = getattr(dataset, split), fingerprint("table", split, entries, columns, how)
-        path = cache / "tokens" / f"{fingerprint(store.identity, key)}.records"
+        name, key = getattr(dataset, split), fingerprint("records", split, entries, columns, how)
+        path = cache / TOKENS / fingerprint(store.identity, key) / f"{split}.records"
+        hold(cache, [path])
 
         def build() -> Index:
+            make_room(cache, _GROWTH * sum(entry.size for entry in entries))
             texts = _texts(store, dataset, entries, grouped=split == "train")
             index, cut, empty = write_records(texts, path, vocabulary, length)
             if empty == len(index):
@@ -53,7 +62,8 @@ def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -
                 f"{cut:,} of the {len(index):,} texts of {split} ({cut / len(index):.1%}) are cut "
                 f"at dataset.max_length={length} tokens."
             )
-            return replace(index, notes=(note + f" {empty:,} are empty." * bool(empty),))
+            note += f" {empty:,} are empty." * bool(empty)
+            return replace(index, notes=(note,), assets={**index.assets, **origin_of(entries)})
 
         return Source(name, key, build)
 
@@ -63,6 +73,10 @@ def splits(store: Store, config: Config, wanted: Sequence[str], publish: bool) -
     if publish:
         indexed.notes.append("Tables are quick to tokenise, so each host keeps its own copy.")
     return indexed
+
+
+def again(store: Store, config: Config, kept: dict[str, Index]) -> dict[str, Index]:
+    return splits(store, config, SPLITS, False, list(kept.values())).splits
 
 
 def inputs(store: Store, config: Config, names: list[str]) -> Index:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -16,14 +17,16 @@ from expkit.data.text.files import TABLE_FORMATS, format_of, open_text
 from expkit.data.text.inputs import text_columns
 from expkit.data.text.reading import read_table
 from expkit.data.text.vocabulary import Vocabulary
+from expkit.data.token_blocks import BLOCK, HELD, sealed
 from expkit.formats import Damaged, dump_record, load_record
 from expkit.progress import progress
 from expkit.resources import usable_cores
 from expkit.storage.objects import Entry
 from expkit.storage.store import Store
 
-FORMAT = 1  # of the record, and of the file: unsigned little-endian tokens, and nothing else
+FORMAT = 1  # of the record, and of the file: unsigned little-endian tokens, in summed blocks
 PIECE = 1 << 13  # the most characters that are tokenised as one
+_LAST_BLOCKS = 2  # one for the rest, and a spare, since every window is read at the same length
 _LAST_WORD = re.compile(r".*\S(?= \S)", re.DOTALL)
 
 Piece = str | None  # None ends a document
@@ -38,10 +41,15 @@ class Written:
     tokens: int
     checksum: int
     complete: bool
+    rest: str  # in hex: the tokens that fill no block yet
+
+    @property
+    def blocks(self) -> int:
+        return self.tokens * self.width // HELD + _LAST_BLOCKS * self.complete
 
     @property
     def size(self) -> int:
-        return self.tokens * self.width
+        return self.blocks * BLOCK
 
     def dump(self) -> bytes:
         return dump_record(self, FORMAT)
@@ -98,7 +106,7 @@ def tokenise(pieces: Iterator[Piece], path: Path, vocabulary: Vocabulary, label:
     """What an earlier attempt has written is read past, which is far quicker than tokenising."""
     width = token_width(vocabulary)
     with making(path):
-        done = written_at(path) or Written(width, pieces=0, tokens=0, checksum=0, complete=False)
+        done = written_at(path) or Written(width, 0, 0, checksum=0, complete=False, rest="")
         if done.complete:
             return done
         if done.tokens:
@@ -108,19 +116,27 @@ def tokenise(pieces: Iterator[Piece], path: Path, vocabulary: Vocabulary, label:
             advance(done.tokens)
             for batch in _batches(islice(pieces, done.pieces, None)):
                 data = _tokens(batch, vocabulary).astype(f"<u{width}").tobytes()
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+                due = bytes.fromhex(done.rest) + data
+                whole = len(due) - len(due) % HELD
+                _append(file, due[:whole], done)
+                done.rest = due[whole:].hex()
                 done.pieces += len(batch)
                 done.tokens += len(data) // width
                 done.checksum = zlib.crc32(data, done.checksum)
                 _record(path, done)
                 advance(len(data) // width)
+            _append(file, bytes.fromhex(done.rest).ljust(_LAST_BLOCKS * HELD, b"\0"), done)
         # A file's version is its time, so a copy that is made again has the same one.
         os.utime(path, (done.checksum >> 2,) * 2)
-        done.complete = True
+        done.complete, done.rest = True, ""
         _record(path, done)
     return done
+
+
+def _append(file: BinaryIO, tokens: bytes, done: Written) -> None:
+    file.write(sealed(tokens, done.blocks))
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
