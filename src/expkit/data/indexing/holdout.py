@@ -33,8 +33,8 @@ def hold_out(
         kept[list(strays)] = False
         copy, original = min(strays.items())
         notes.append(
-            f"Left out {count(len(strays), 'duplicate')} of pictures on the other side of the "
-            f"hold-out, such as {index.describe(copy)}, a copy of {index.describe(original)}."
+            f"Left out {count(len(strays), 'duplicate')} that would have crossed the hold-out, "
+            f"such as {index.describe(copy)}, a copy of {index.describe(original)}."
         )
     train, val = index.take(np.flatnonzero(kept & ~held)), index.take(np.flatnonzero(kept & held))
     notes.insert(
