@@ -66,6 +66,13 @@ def test_gc_finds_a_tpu_though_another_zone_fails(gce, capsys):
     assert gce.cloud.created[0][0].name in shown.out and "Not here" in shown.err
 
 
+def test_a_tpu_leaves_one_zones_queue_for_the_next(gce, capsys):
+    gce.kind, gce.cloud.stays_queued, gce.cloud.refusals = "tpu_vm", True, {ZONES[1]: "quota"}
+    with pytest.raises(ExpkitError, match=f"{ZONES[1]}.*Quota"):
+        gce.run("echo", f"hardware.zone=[{','.join(ZONES)}]", "hardware.queue_min=0")
+    assert "queue ran out" in capsys.readouterr().out and gce.cloud.is_empty()
+
+
 def test_a_machine_is_deleted_though_only_the_wait_for_it_was_refused(gce):
     def refuse(*_):
         raise Refusal(403, "Required 'compute.zoneOperations.get' permission")
