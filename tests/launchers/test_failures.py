@@ -34,6 +34,14 @@ def test_a_users_error_lets_the_save_under_way_finish(tmp_path, pictures, device
     assert checkpoints.latest(at(tmp_path)).step == 2
 
 
+def test_a_rank_that_fails_does_not_wait_for_a_save_that_failed_elsewhere(tmp_path, pictures):
+    (tmp_path / "checkpoints/step-00000002/checkpoint.json").mkdir(parents=True)
+    (tmp_path / "request.yaml").write_text("{}")
+    run = [*ENDLESS, "checkpoint.every_steps=2", "run.hang_timeout_s=60", at_step("fail", 2, 1)]
+    with pytest.raises(ExpkitError, match="the planted fault"):
+        train(tmp_path, *tiny(pictures), *run)
+
+
 @pytest.mark.parametrize(("fault", "workers"), [("die", 1), ("die_unnoticed", 0)])
 def test_a_killed_rank_is_named_rather_than_its_peers(tmp_path, pictures, fault, workers):
     run = [*tiny(pictures), *ENDLESS, f"data.workers={workers}", at_step(fault, 3, rank=1)]

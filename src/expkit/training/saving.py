@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -75,17 +76,28 @@ class Saver:
                 "earlier ones are kept. Lower optimizer.lr, or raise hardware.precision."
             )
         folder = checkpoints.folder_for(self._run, step)
-        try:
+        with self._together(folder):
             self._before_commit()
+        with self._together(folder):
             if tensors is not None:
                 write_tensors(folder.store, tensors, self._group)
             if self._team.leads:
                 checkpoints.commit(folder, header)
                 checkpoints.prune(self._run, header.progress, self._keep)
+
+    @contextmanager
+    def _together(self, folder: RunFolder) -> Iterator[None]:
+        """All ranks leave it at once, and fail if any has.
+
+        So a rank that is about to fail neither gets rank 0 killed in mid-commit, nor waits in vain.
+        """
+        fault = None
+        try:
+            yield
         except (OSError, ExpkitError) as error:
-            raise ExpkitError(f"The checkpoint {folder.url} could not be saved: {error}") from None
-        # Or a rank that is about to fail would get rank 0 killed in mid-commit
-        self._team.gather(None, self._group)
+            fault = f"The checkpoint {folder.url} could not be saved: {error}"
+        if fault := next(filter(None, self._team.gather(fault, self._group)), None):
+            raise ExpkitError(fault)
 
 
 def _is_finite(tensor: Tensor, may_be_infinite: bool) -> bool:
