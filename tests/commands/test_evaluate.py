@@ -54,6 +54,14 @@ def test_another_data_set_is_matched_by_name_and_agrees_with_predict(run, tmp_pa
     assert whole["metrics"] == scores["metrics"]
 
 
+def test_a_runs_own_class_folders_keep_their_hold_out_when_moved(tmp_path):
+    data = class_folders(tmp_path, photos=10) / "photos"
+    result = train(tmp_path / "run", *tiny(data), "trainer.max_steps=1")
+    moved = f"dataset.path={data.rename(tmp_path / 'moved')}"
+    scores = evaluated(tmp_path / "run", tmp_path / "out.json", moved)
+    assert scores["metrics"]["val/samples"] == result.metrics["val/samples"] < 20
+
+
 def test_other_splits_can_be_scored(run, tmp_path):
     on_train = evaluated(run, tmp_path / "a.json", "--split", "train")["metrics"]
     as_test = evaluated(run, tmp_path / "b.json", "dataset.test=train")["metrics"]

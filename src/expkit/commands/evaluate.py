@@ -22,6 +22,7 @@ from expkit.data.indexers import index_splits
 from expkit.data.indexing import SPLITS
 from expkit.data.indexing.labels import unify
 from expkit.data.indexing.sources import setting_of
+from expkit.data.kept_index import trained_on
 from expkit.errors import InputError
 from expkit.storage.store import Store
 from expkit_launchers.display import figure
@@ -48,7 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         # A task that scores against another split takes its classes from that one.
         reference = getattr(config.task, "reference_split", None)
-        indexes, notes = _indexes(store, config, split, reference, trained.overridden)
+        overridden = trained.overridden
+        if "dataset.path" in overridden and trained_on(trained.folder, store, trained.scratch):
+            overridden = overridden - {"dataset.path"}  # its own data, which is never scored whole
+        indexes, notes = _indexes(store, config, split, reference, overridden)
         index, classes = indexes[split], trained.checkpoint.header.classes
         if classes and index.classes and not reference:
             indexes[split], more = _by_name(index, split, classes, config.dataset.num_classes)

@@ -99,6 +99,16 @@ def pointed_at(
     return folders
 
 
+def trained_on(run: RunFolder, store: Store, scratch: Path) -> bool:
+    """Whether `store` holds the run's training files, judging by a few of them."""
+    if not source_of(run):
+        return False
+    files = fetch(run, "train", scratch / "kept").objects
+    some = map(files.__getitem__, range(0, len(files), len(files) // _FEW + 1))
+    inside = (it for it in some if not it.name.startswith("/") and "://" not in it.name)
+    return any((found := store.stat(it.name)) and found.size == it.size for it in inside)
+
+
 def fetch(run: RunFolder, split: str, into: Path) -> Index:
     return fetch_index(run.store, f"{FOLDER}/{split}", into)
 
