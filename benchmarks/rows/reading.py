@@ -37,10 +37,15 @@ def _on_files(folder, epochs):
 
 def first_epoch(inputs):
     """Of two, so that expkit pays for filling its decoded cache. A run of one keeps none."""
+
+    def first_of(epochs):
+        result = probe(folder, epochs)  # the cache gets its pages before the epoch's clock starts
+        return {"first": rate(result.epochs[:1]), "s before it": result.timing.startup_seconds}
+
     folder = inputs.files()
     contenders = [
-        ours(lambda: rate(probe(folder, 2).epochs[:1])),
-        ours(lambda: rate(probe(folder, 1).epochs), "expkit, in a run of one epoch"),
+        ours(partial(first_of, 2)),
+        ours(partial(first_of, 1), "expkit, in a run of one epoch"),
         *_on_files(folder, 1),
     ]
     yield Comparison(

@@ -1,6 +1,7 @@
 """A launcher's part of a training job, once its data is staged."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from expkit.runs.assignment import Assignment
 from expkit.runs.checkpoints import latest
 from expkit.runs.result import Result
 from expkit.runs.timeline import Timeline
+from expkit_launchers.paging import likely_bytes, paging_in
 from expkit_launchers.ranks import Crew, Share, run_ranks
 from expkit_launchers.stopping import Stop
 
@@ -32,21 +34,28 @@ def fit(
     share: Share | None = None,
     crew: Crew | None = None,
 ) -> Result:
-    config = assignment.config
-    _check_samples(config, {split: Index.open(it) for split, it in assignment.indexes.items()})
+    config, data = assignment.config, assignment.config.data
+    indexes = {split: Index.open(it) for split, it in assignment.indexes.items()}
+    timeline = Timeline.of(config.trainer, len(indexes["train"]), data.batch_size, False)
+    if pictures := config.dataset.kind not in (TEXT, CUSTOM):
+        _refuse_empty_pictures(config, indexes)
+    fills = pictures and data.caches_training(timeline.epochs)
     launchers_here = processes_per_host(config) // len(crew.ranks) if crew else 1
-    if launchers_here > 1 and config.data.decoded_cache_gb == AUTO:  # each has a cache of its own
-        config.data.decoded_cache_gb = round(auto_capacity() / launchers_here / 1e9, 1)
-    if config.model.pretrained and world_size(config) > 1 and not latest(assignment.folder):
-        run_ranks(FETCH_WEIGHTS, assignment, stop, on_event, share, crew, alone=True)
-    return run_ranks(FIT, assignment, stop, on_event, share, crew)[0]
+    if (fills or launchers_here > 1) and data.decoded_cache_gb == AUTO:
+        # Each launcher has a cache of its own.
+        data.decoded_cache_gb = round(auto_capacity() / launchers_here / 1e9, 1)
+    with ExitStack() as stack:
+        # Not with a sweep's share: only its first job waits for imports, and would seem faster.
+        if fills and assignment.decoded_cache and launchers_here == 1 and not share:
+            nbytes = likely_bytes(config, indexes["train"])
+            stack.enter_context(paging_in(assignment.decoded_cache, nbytes))
+        if config.model.pretrained and world_size(config) > 1 and not latest(assignment.folder):
+            run_ranks(FETCH_WEIGHTS, assignment, stop, on_event, share, crew, alone=True)
+        return run_ranks(FIT, assignment, stop, on_event, share, crew)[0]
 
 
-def _check_samples(config: Config, indexes: dict[str, Index]) -> None:
-    """Refuses at once what the indexes show that the ranks would refuse later."""
-    Timeline.of(config.trainer, len(indexes["train"]), config.data.batch_size, has_validation=False)
-    if config.dataset.kind in (TEXT, CUSTOM):  # their lengths are not those of pictures
-        return
+def _refuse_empty_pictures(config: Config, indexes: dict[str, Index]) -> None:
+    """At once, since the ranks would meet them only in mid-epoch."""
     unused = {"val", "test"} if config.run.probe else set()
     if not config.trainer.limit_val_batches:
         unused.add("val")

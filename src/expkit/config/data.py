@@ -43,3 +43,7 @@ class DataConfig:
         }
         if why := next(filter(obstacles.get, obstacles), None):
             raise InputError(f"data.decode=device {why}; use data.decode=workers.")
+
+    def caches_training(self, epochs: int) -> bool:
+        """Whether decoded training samples would be used again."""
+        return epochs > 1 and self.decode == "workers"

@@ -40,7 +40,7 @@ class Feeding:
             "train",
             lambda: order.tickets(steps, timeline.steps_per_epoch, shares, reshuffle),
             timeline.steps_per_epoch * micro_batches,
-            reused=timeline.epochs > 1 and config.data.decode == "workers",
+            reused=config.data.caches_training(timeline.epochs),
         )
 
     def evaluation_supply(
