@@ -3,6 +3,7 @@
 import torch
 from torch.nn.functional import cross_entropy
 
+from expkit.models.attention import quick_attention
 from peers.clock import training_rate
 from peers.pictures import MEAN, STD, loader, stock_set, v2_set
 from peers.stepping import stepper
@@ -34,7 +35,7 @@ def stock(folder, model, batch, warmup, steps, device="cpu"):
 
 
 def tuned(folder, model, batch, warmup, steps, workers, device="cpu", dali=False):
-    """expkit's model and optimizer; uint8 batches, channels_last, bf16, a fused optimizer."""
+    """expkit's model, attention and optimizer; uint8 batches, channels_last, bf16, fused AdamW."""
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")
     data = v2_set(folder)
@@ -54,4 +55,5 @@ def tuned(folder, model, batch, warmup, steps, workers, device="cpu", dali=False
     else:
         more = {"persistent_workers": workers > 0, "pin_memory": device == "cuda"}
         batches = loader(data, workers, batch, batch * (warmup + steps), **more)
-    return training_rate(batches, stepper(loss, optimizer, bf16_on=device), warmup, steps)
+    with quick_attention():
+        return training_rate(batches, stepper(loss, optimizer, bf16_on=device), warmup, steps)

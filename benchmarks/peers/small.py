@@ -3,6 +3,7 @@
 import io
 import itertools
 import tarfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 from torch.nn.functional import cross_entropy
 
 from expkit.config.gpt import Shape
+from expkit.models.attention import quick_attention
 from expkit.models.gpt import Gpt
 from expkit.models.small import MnistConvnet
 from peers.clock import training_rate
@@ -37,7 +39,7 @@ def mnist(folder, warmup, steps):
     return training_rate(batches, step, warmup, steps)
 
 
-def characters(folder, warmup, steps):
+def characters(folder, warmup, steps, attention=False):
     text = np.fromfile(f"{folder}/input.txt", np.uint8)
     vocabulary, tokens = np.unique(text, return_inverse=True)
     windows = torch.from_numpy(tokens).unfold(0, 65, 1)
@@ -52,4 +54,5 @@ def characters(folder, warmup, steps):
         return cross_entropy(network(batch[:, :-1]).flatten(0, 1), batch[:, 1:].flatten())
 
     batches = ([windows[at]] for at in torch.randint(len(windows), (warmup + steps, 12)))
-    return training_rate(batches, stepper(loss, optimizer, "cpu", clip=1.0), warmup, steps)
+    with quick_attention() if attention else nullcontext():
+        return training_rate(batches, stepper(loss, optimizer, "cpu", clip=1.0), warmup, steps)

@@ -81,9 +81,11 @@ def mnist(inputs):
 def characters(inputs):
     folder, steps = inputs.given("tinyshakespeare"), inputs.size(200, 3)
     job = "experiment=shakespeare_char", f"dataset.path={folder}"
+    loop = partial(_loop, "small.characters", folder=folder, steps=steps)
     contenders = [
         ours(partial(_steady, inputs, steps, *job)),
-        _loop("small.characters", PLAIN, folder=folder, steps=steps),
+        loop(PLAIN),
+        loop(f"{PLAIN}, with expkit's attention", attention=True),
     ]
     yield Comparison("experiment=shakespeare_char", "windows/s", contenders, [times(0.9, PLAIN)])
 

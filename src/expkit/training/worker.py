@@ -12,6 +12,7 @@ from lightning.fabric.utilities.rank_zero import rank_zero_only
 
 from expkit import targets
 from expkit.errors import ExpkitError
+from expkit.models.attention import quick_attention
 from expkit.runs.assignment import Assignment, Done, Failure, Link, Seat
 from expkit.training.team import Team
 
@@ -45,7 +46,8 @@ def main(entry: str, assignment: Assignment, seat: Seat, link: Link) -> int:
     try:
         _tune(assignment, seat)
         team = Team(seat, assignment.config, link)
-        value = targets.locate(entry, "entry")(assignment, team)
+        with quick_attention():
+            value = targets.locate(entry, "entry")(assignment, team)
         team.leave()
     except BaseException as error:
         failure = _failure(error)
