@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as attend
 
 from expkit.models.attention import quick_attention
@@ -58,6 +59,13 @@ def test_long_texts_masks_dropout_and_float32_are_left_to_torch(shape, options):
     with quick_attention():
         ours, _ = results(drawn(**shape), **options)
     assert all(map(torch.equal, ours, usual))
+
+
+def test_a_kernel_that_the_caller_chose_is_used():
+    with sdpa_kernel(SDPBackend.MATH):
+        usual, _ = results(drawn())
+        with quick_attention():
+            assert all(map(torch.equal, results(drawn())[0], usual))
 
 
 def test_compiled_code_and_function_transforms_still_work():

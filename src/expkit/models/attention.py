@@ -32,7 +32,8 @@ def quick_attention() -> Iterator[None]:
 
 
 def _attention(usual: Any, keyset: Any, *args: Any, **options: Any) -> Tensor:
-    result = _by_products(*args, **options)
+    fused = torch.backends.cuda.flash_sdp_enabled()  # or the caller has chosen another kernel
+    result = _by_products(*args, **options) if fused else None
     return usual.call_boxed(keyset, *args, **options) if result is None else result
 
 
