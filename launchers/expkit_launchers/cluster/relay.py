@@ -18,7 +18,7 @@ from expkit.runs.folder import RunFolder
 from expkit.storage.backend import CHUNK, Backend, OnProgress
 from expkit.storage.objects import Entry, Listing
 from expkit.storage.process import Counters
-from expkit.storage.store import Store
+from expkit.storage.store import Store, is_absolute
 
 URL = "relay://host-0"
 
@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         try:
             key, verb, name, *args = json.loads(unquote(self.path[1:]))
-            outside = ".." in name.split("/") or name.startswith("/") or "://" in name
+            outside = ".." in name.split("/") or is_absolute(name)
             if outside or not secrets.compare_digest(key, self.server.key):
                 raise PermissionError("that is no part of this run")
             content = self._answer(self.server.store, verb, name, args)

@@ -20,7 +20,7 @@ from expkit.runs.folder import RunFolder
 from expkit.storage.converted import hold
 from expkit.storage.objects import Listing
 from expkit.storage.places import cache_dir
-from expkit.storage.store import Store
+from expkit.storage.store import Store, is_absolute
 from expkit.strings import hashes
 
 FORMAT = 1
@@ -105,7 +105,7 @@ def trained_on(run: RunFolder, store: Store, scratch: Path) -> bool:
         return False
     files = fetch(run, "train", scratch / "kept").objects
     some = map(files.__getitem__, range(0, len(files), len(files) // _FEW + 1))
-    inside = (it for it in some if not it.name.startswith("/") and "://" not in it.name)
+    inside = (it for it in some if not is_absolute(it.name))
     return any((found := store.stat(it.name)) and found.size == it.size for it in inside)
 
 

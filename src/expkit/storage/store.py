@@ -62,7 +62,7 @@ class Store:
     def url_of(self, name: str) -> str:
         if self.behind and _leaves(name):
             return self.behind.url_of(name)
-        return places.plain(name) if _is_absolute(name) else places.join(self.url, name)
+        return places.plain(name) if is_absolute(name) else places.join(self.url, name)
 
     def list(
         self, folder: str = "", recursive: bool = True, on_progress: OnProgress = None
@@ -132,7 +132,7 @@ class Store:
         if self.behind and _leaves(name):
             return self.behind._locate(name)
         place = self.url_of(name)
-        if not _is_absolute(name):
+        if not is_absolute(name):
             return self.backend, place
         kind = places.protocol(place)
         if not self.behind and kind == places.protocol(self.url):
@@ -142,7 +142,7 @@ class Store:
         return self._others[kind], place
 
 
-def _is_absolute(name: str) -> bool:
+def is_absolute(name: str) -> bool:
     return name.startswith("/") or "://" in name
 
 

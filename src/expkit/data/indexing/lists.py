@@ -18,7 +18,7 @@ from expkit.data.indexing.rows import Row, parse
 from expkit.errors import InputError
 from expkit.progress import progress
 from expkit.storage.objects import Entry, Listing
-from expkit.storage.store import Store
+from expkit.storage.store import Store, is_absolute
 from expkit.strings import hashes
 
 LISTINGS = 8  # folders at once
@@ -74,7 +74,7 @@ def _outline(store: Store, entry: Entry) -> _Outline:
 
 
 def _is_outside(name: str) -> bool:
-    return name.startswith(("/", "../")) or "://" in name or name == ".."
+    return is_absolute(name) or name.startswith("../") or name == ".."
 
 
 def _join(base: str, path: str) -> str:
