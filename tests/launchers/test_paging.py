@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 
 from expkit.config.schema import Config
@@ -8,6 +6,7 @@ from expkit.data.index import Index
 from expkit.storage.objects import Entry, Listing
 from expkit_launchers import paging
 from expkit_launchers.paging import likely_bytes, paging_in
+from running import wait_until
 
 MB = 1 << 20
 
@@ -18,9 +17,7 @@ def test_pages_arrive_without_spoiling_what_ranks_write_meanwhile():
         cache = DecodedCache(path, len(pictures), 100 * MB)
         for i, picture in enumerate(pictures):
             cache.put(i, picture)
-        deadline = time.monotonic() + 60
-        while path.stat().st_blocks * 512 < 64 * MB and time.monotonic() < deadline:
-            time.sleep(0.01)
+        wait_until(lambda: path.stat().st_blocks * 512 >= 64 * MB, 60)
         assert 64 * MB <= path.stat().st_blocks * 512 < 65 * MB
         assert all(np.array_equal(cache.get(i), it) for i, it in enumerate(pictures))
 
